@@ -1,0 +1,94 @@
+"""`agentcore-repro sweep`: run scenarios across SDK releases, and print what came of it."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+
+from ..errors import UsageError
+from ..sweep import affected_ranges, boundaries, sweep
+from ..sweep.jobs import TIMEOUT, case_label
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def repeated(flag: str, **options: Any) -> None:
+        parser.add_argument(flag, action="append", **{**options, "help": f"{options['help']}; repeats"})
+
+    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="default: the whole catalog")
+    repeated("--sdk", metavar="AGENTCORE[/STRANDS]", help="each side a version, latest or all (default: ten pairs)")
+    repeated("--manager", help="a built-in name or module:Class (default: upstream and fixed)")
+    repeated("--gap", type=float, metavar="SECONDS", help="the time before a restore")
+    repeated("--batch-size", type=int, metavar="N", help="the manager's batch_size")
+    parser.add_argument("--seed", type=int, default=0, help="seeds the injected faults")
+    parser.add_argument("--out", metavar="CSV", help="write the rows here; if interrupted, the same command goes on")
+    parser.add_argument("--journal", metavar="FILE", help="keep finished rows here, and reuse those that it has")
+    parser.add_argument("--workers", type=int, metavar="N", help="worker processes (default: one a core)")
+    parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="when a case counts as hung")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's cluster")
+
+
+def main(args: argparse.Namespace) -> int:
+    history = "all" in (args.sdk or [])
+    with _cluster(args.scheduler) as (executor, threads):
+        results = sweep(
+            args.scenarios,
+            args.sdk,
+            args.manager,
+            args.gap,
+            args.batch_size,
+            args.seed,
+            cross=history,
+            out=args.out,
+            journal=args.journal,
+            executor=executor,
+            workers=threads if args.workers is None else args.workers,
+            timeout=args.timeout,
+        )
+    _print_verdicts(results[~results["crossed"]])
+    if history:
+        _print_table("Upstream's affected ranges, as agentcore/strands", affected_ranges(results))
+        _print_table("Boundaries, and the verdicts on their crossed pairs", boundaries(results))
+    errors = results[results["verdict"] == "error"]
+    for row in errors.drop_duplicates("detail").to_dict("records"):
+        where = f"{row['scenario']} ({case_label(row)}), {row['manager']} on {row['agentcore']}/{row['strands']}"
+        print(f"error: {where}: {row['detail']}", file=sys.stderr)
+    print(f"\n{len(results)} rows, {len(errors)} with an error" + (f", in {args.out}" if args.out else ""))
+    return 1 if len(errors) else 0
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[tuple[Executor | None, int | None]]:
+    if address is None:
+        yield None, None
+        return
+    try:
+        from distributed import Client
+    except ModuleNotFoundError:
+        raise UsageError("--scheduler needs Dask; install the package with its [cluster] extra") from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        yield client.get_executor(pure=False), sum(client.nthreads().values()) or None
+
+
+def _print_verdicts(results: pd.DataFrame) -> None:
+    """A line for each scenario and pair, with the managers side by side."""
+    keys = ["scenario", "agentcore", "strands"]
+    cells = results.groupby([*keys, "manager"], sort=False)["verdict"].agg(_tally)
+    table = cells.unstack()[results["manager"].unique()]
+    for scenario, pairs in results[keys].drop_duplicates().groupby("scenario", sort=False):
+        _print_table(str(scenario), pairs.join(table, on=keys).drop(columns="scenario"))
+
+
+def _tally(verdicts: "pd.Series[str]") -> str:
+    return ", ".join(f"{count} {verdict}" for verdict, count in verdicts.value_counts().sort_index().items())
+
+
+def _print_table(title: str, table: pd.DataFrame) -> None:
+    print(f"\n{title}\n{table.replace('', '-').to_string(index=False) if len(table) else 'none'}")

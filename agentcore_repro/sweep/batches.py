@@ -1,0 +1,150 @@
+"""Run jobs on any executor, in batches that share a worker process."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from ..errors import UsageError
+from . import fingerprints
+from .interpreters import Unavailable, Worker, WorkerFailed
+from .jobs import TIMEOUT, Job, Row, import_folder
+from .journal import Journal
+from .processes import Family, current_family
+
+SMALLEST_SHARE = 8  # fewer cases than this do not pay for loading the SDK once more
+
+Finished = tuple[Job, str, Row]  # with the fingerprint of the harness that ran it
+
+
+@dataclass(frozen=True)
+class Batch:
+    jobs: list[Job]
+    folder: Path | None
+    timeout: float
+    harness: str
+
+
+class Line:
+    """A batch's line to its sweep. Threads share it, so each row arrives at once and Ctrl-C reaches the workers.
+
+    Sent to another process it becomes a line to nowhere, and the rows arrive when the batch ends.
+    """
+
+    def __init__(self, remote: bool = False) -> None:
+        self.remote = remote
+        self.family = Family()
+        self.news: SimpleQueue[Finished | Future[list[Finished]]] = SimpleQueue()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Line, (True,)
+
+
+def run_jobs(
+    jobs: Sequence[Job],
+    *,
+    executor: Executor | None = None,
+    workers: int | None = None,
+    journal: str | Path | None = None,
+    timeout: float = TIMEOUT,
+    on_row: Callable[[], object] = lambda: None,
+) -> list[Row]:
+    """One row for each job, in the jobs' order."""
+    if not 0 < timeout < 1e6:
+        raise UsageError(f"the timeout must be above 0 and below 1,000,000 seconds, not {timeout:g}")
+    if workers is not None and workers < 1:
+        raise UsageError(f"the number of workers must be at least 1, not {workers}")
+    if any(abs(job.case.seed) >= 2**63 for job in jobs):
+        raise UsageError("the seed must fit in 64 bits")
+    workers = workers or _cores()
+    harness = fingerprints.of_harness()
+    rows: dict[Job, Row] = {}
+    with ExitStack() as stack:
+        book = stack.enter_context(closing(Journal(journal))) if journal else None
+        for job in jobs:
+            if book and (row := book.find(job, harness)):
+                rows[job] = row
+                on_row()
+        shares = _share_out([job for job in jobs if job not in rows], workers)
+        batches = [Batch(share, import_folder(share[0].manager), timeout, harness) for share in shares]
+        executor = executor or stack.enter_context(ThreadPoolExecutor(workers))
+        for job, ran_by, row in stack.enter_context(closing(_finish(batches, executor))):
+            if job not in rows:
+                rows[job] = row
+                if book:
+                    book.add(job, ran_by, row)
+                on_row()
+    return [rows[job] for job in jobs]
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _share_out(jobs: list[Job], workers: int) -> Iterator[list[Job]]:
+    """One share for each SDK, or several where there are more workers than SDKs."""
+    groups = defaultdict(list)
+    for job in jobs:
+        # A user's module may patch the SDK as it loads, so no other manager shares its process.
+        groups[job.sdk, import_folder(job.manager) and job.manager].append(job)
+    for group in groups.values():
+        shares = max(1, min(math.ceil(workers / len(groups)), len(group) // SMALLEST_SHARE))
+        by_manager = sorted(group, key=lambda job: job.manager)  # so that each share gets some of each
+        yield from (by_manager[start::shares] for start in range(shares))
+
+
+def _finish(batches: list[Batch], executor: Executor) -> Generator[Finished, None, None]:
+    """Every job's row, some of them twice. Closing this early ends all that is left."""
+    line = Line()
+    pending: dict[Future[list[Finished]], Batch] = {}
+    try:
+        for batch in batches:
+            future = executor.submit(run_batch, batch, line)
+            pending[future] = batch
+            future.add_done_callback(line.news.put)
+        while pending:
+            news = line.news.get()
+            if not isinstance(news, Future):
+                yield news
+                continue
+            batch = pending.pop(news)
+            try:
+                yield from news.result()
+            except UsageError:
+                raise
+            except Exception as error:  # the executor gave the batch up
+                detail = f"the batch was lost: {type(error).__name__}: {error}"
+                yield from ((job, "", job.row(verdict="error", detail=detail)) for job in batch.jobs)
+    finally:
+        for future in pending:
+            future.cancel()
+        line.family.end()
+
+
+def run_batch(batch: Batch, line: Line) -> list[Finished]:
+    """What an executor runs, in this process or on another machine."""
+    harness = fingerprints.of_harness()
+    if line.remote and harness != batch.harness:
+        raise UsageError("the executor's machines have another version of agentcore-repro; install the same on all")
+    finished = []
+    token = current_family.set(line.family)
+    try:
+        with batch.jobs[0].sdk.open() as interpreter, Worker(interpreter, batch.folder) as worker:
+            for job in batch.jobs:
+                try:
+                    outcome = worker.call("run_case", batch.timeout, case=asdict(job.case), manager=job.manager)
+                except WorkerFailed as error:
+                    outcome = {"verdict": "error", "detail": str(error)}
+                finished.append((job, harness, job.row(**outcome, **worker.versions)))
+                line.news.put(finished[-1])
+    except Unavailable as error:
+        return [(job, harness, job.row(verdict=error.verdict, detail=str(error))) for job in batch.jobs]
+    finally:
+        current_family.reset(token)
+    return finished

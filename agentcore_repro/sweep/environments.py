@@ -1,0 +1,83 @@
+"""One uv environment for each pair of releases, cached and safe to share between processes."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock
+
+from .installer import InstallError, Unsatisfiable, cache_folder, uv
+from .interpreters import AGENTCORE, STRANDS, Interpreter, Unavailable
+
+PYTHON = "Scripts/python.exe" if os.name == "nt" else "bin/python"
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A published bedrock-agentcore with a published strands-agents."""
+
+    agentcore: str
+    strands: str
+    keep: bool = field(default=True, compare=False)  # whether a new environment stays in the cache
+
+    def __str__(self) -> str:
+        return f"{self.agentcore}/{self.strands}"
+
+    @property
+    def python(self) -> Path:
+        name = f"agentcore-{self.agentcore}-strands-{self.strands}-{sys.implementation.cache_tag}"
+        return cache_folder("environments") / name / PYTHON
+
+    def versions(self) -> dict[str, str]:
+        return {"agentcore": self.agentcore, "strands": self.strands}
+
+    def fingerprint(self) -> str:
+        return f"{self} {sys.implementation.cache_tag}"
+
+    def build(self) -> Path:
+        """The pair's interpreter. Its folder appears in the cache whole, by one rename, or not at all."""
+        home = self.python.parents[1]
+        if not self.python.exists():
+            with FileLock(cache_folder("locks") / home.name):
+                if not self.python.exists():
+                    # What a killed build left, or an environment whose base Python is gone.
+                    for leftover in [home, *cache_folder("scratch").glob(f"{home.name}.*")]:
+                        shutil.rmtree(leftover, ignore_errors=True)
+                    with scratch_environment(home.name) as python:
+                        self._install(python)
+                        python.parents[1].rename(home)
+        return self.python
+
+    @contextmanager
+    def open(self) -> Iterator[Interpreter]:
+        try:
+            if self.keep or self.python.exists():
+                yield Interpreter(self.build())
+            else:
+                with scratch_environment("pair") as python:
+                    self._install(python)
+                    yield Interpreter(python)
+        except InstallError as error:
+            raise Unavailable("incompatible" if isinstance(error, Unsatisfiable) else "error", str(error)) from None
+
+    def _install(self, python: Path) -> None:
+        install(python, f"{AGENTCORE}=={self.agentcore}", f"{STRANDS}=={self.strands}")
+
+
+@contextmanager
+def scratch_environment(name: str) -> Iterator[Path]:
+    """The interpreter of an empty environment that is deleted afterwards."""
+    with TemporaryDirectory(prefix=f"{name}.", dir=cache_folder("scratch")) as folder:
+        home = Path(folder, "environment")
+        uv("venv", "--no-project", "--relocatable", "--python", sys.executable, home)
+        yield home / PYTHON
+
+
+def install(python: Path, *arguments: str) -> None:
+    # Not our own package: its version bounds would shut out old releases. Hypothesis is for the search.
+    uv("pip", "install", "--python", python, "hypothesis", *arguments)

@@ -1,0 +1,59 @@
+"""The only callers of uv and pip, and the cache that they fill."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from subprocess import PIPE
+
+from platformdirs import user_cache_path
+from uv import find_uv_bin
+
+from ..errors import UsageError
+from .processes import child
+
+
+class InstallError(UsageError):
+    """The installer could not do what was asked."""
+
+
+class Unsatisfiable(InstallError):
+    """The index answered, and no set of releases meets the requirements."""
+
+
+def cache_folder(name: str) -> Path:
+    folder = Path(os.environ.get("AGENTCORE_REPRO_CACHE") or user_cache_path("agentcore-repro")).absolute() / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot make {folder}: {error.strerror}; set AGENTCORE_REPRO_CACHE") from None
+    return folder
+
+
+def uv(*arguments: str | Path, stdin: str = "") -> str:
+    return _run("uv", [find_uv_bin(), "--quiet", "--color=never", *arguments], stdin)
+
+
+def index_versions(package: str) -> list[str]:
+    """Every final release that is not yanked. uv has no command that lists them."""
+    command = [sys.executable, "-m", "pip", "index", "versions", "--json", "--retries=1", package]
+    return list(json.loads(_run("pip", command))["versions"])
+
+
+def _run(tool: str, command: Sequence[str | Path], stdin: str = "") -> str:
+    # Away from the user's project, whose own uv overrides must not shape our environments.
+    with child(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=cache_folder("")) as process:
+        output, complaint = process.communicate(stdin)
+    if process.returncode == 0:
+        return output
+    complaint = without_credentials(" ".join(complaint.split()))
+    # Offline, or refused by the index, uv finds no solution either; that says nothing about the releases.
+    unanswered = re.search(r"network was disabled|not found in the|could not be queried", complaint)
+    kind = Unsatisfiable if "No solution found" in complaint and not unanswered else InstallError
+    raise kind(f"{tool} failed: {complaint[:600]}")
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(https?://)[^/\s]*@", r"\1", text)

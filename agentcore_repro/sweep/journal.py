@@ -1,0 +1,40 @@
+"""Finished rows, kept on disk for a sweep that goes on later or asks for them again."""
+
+import json
+import sqlite3
+from functools import cache
+from pathlib import Path
+
+from ..errors import UsageError
+from . import fingerprints
+from .files import writable
+from .jobs import Job, Row, import_folder
+
+
+class Journal:
+    """A row is filed under its job and all the code behind it: ours, the SDK's and the manager's."""
+
+    def __init__(self, path: str | Path) -> None:
+        try:
+            self._db = sqlite3.connect(writable(path), isolation_level=None, timeout=60)
+            self._db.execute("PRAGMA synchronous = OFF")
+            self._db.execute("CREATE TABLE IF NOT EXISTS rows (key TEXT PRIMARY KEY, row TEXT)")
+        except sqlite3.DatabaseError as error:
+            raise UsageError(f"cannot use {path} as a journal: {error}") from None
+        self._sdk_code = cache(lambda sdk: sdk.fingerprint())
+        self._manager_code = cache(lambda folder: fingerprints.of_edits([folder] if folder else []))
+
+    def find(self, job: Job, harness: str) -> Row | None:
+        found = self._db.execute("SELECT row FROM rows WHERE key = ?", [self._key(job, harness)]).fetchone()
+        return json.loads(found[0]) if found else None
+
+    def add(self, job: Job, harness: str, row: Row) -> None:
+        if row["verdict"] != "error":  # an error is no result: that case is run again
+            self._db.execute("INSERT OR REPLACE INTO rows VALUES (?, ?)", [self._key(job, harness), json.dumps(row)])
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _key(self, job: Job, harness: str) -> str:
+        code = harness, self._sdk_code(job.sdk), self._manager_code(import_folder(job.manager))
+        return fingerprints.digest(job.case, job.manager, code)
