@@ -5,7 +5,7 @@ import ast
 import os
 import signal
 from contextlib import ExitStack, suppress
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import MISSING, fields
 from time import sleep
 
 from .. import fake
@@ -13,7 +13,7 @@ from ..errors import UsageError, require_known
 from ..fake import FakeMemory, Fault
 from ..fake.server import serving
 
-FAULTS = {name: kind for name, kind in vars(fake).items() if is_dataclass(kind) and issubclass(kind, Fault)}
+FAULTS = {name: getattr(fake, name) for name in fake.__all__ if Fault in getattr(fake, name).__mro__[1:]}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

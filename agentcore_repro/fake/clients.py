@@ -14,7 +14,7 @@ from botocore.awsrequest import AWSPreparedRequest, AWSResponse
 from botocore.config import Config
 from botocore.credentials import Credentials
 from botocore.endpoint import Endpoint
-from botocore.exceptions import ConnectionClosedError
+from botocore.exceptions import ConnectionClosedError, NoCredentialsError
 from botocore.signers import RequestSigner
 
 from .models import SERVICES, sharing_loader
@@ -110,12 +110,24 @@ def _create_client(original: Callable[..., Any], session: botocore.session.Sessi
     """Fill in what botocore would otherwise go looking for, as far as the instance metadata service."""
     options = _CREATE_CLIENT.bind(session, *args, **kwargs).arguments
     del options["self"]
-    if options["service_name"] in SERVICES:
-        config = (session.get_default_client_config() or Config()).merge(options.get("config") or Config())
-        if not (options.get("region_name") or config.region_name or session.get_config_variable("region")):
-            options["region_name"] = REGION
-        if not (options.get("aws_access_key_id") or session._credentials):
-            options.update(aws_access_key_id=_DUMMY, aws_secret_access_key=_DUMMY)
-        if (config.defaults_mode or session.get_config_variable("defaults_mode")).lower() == "auto":
-            options["config"] = config.merge(Config(defaults_mode="standard"))
-    return original(session, **options)
+    if options["service_name"] not in SERVICES:
+        return original(session, **options)
+    config = (session.get_default_client_config() or Config()).merge(options.get("config") or Config())
+    if not (options.get("region_name") or config.region_name or session.get_config_variable("region")):
+        options["region_name"] = REGION
+    if (config.defaults_mode or session.get_config_variable("defaults_mode")).lower() == "auto":
+        options["config"] = config.merge(Config(defaults_mode="standard"))
+    if options.get("aws_access_key_id") or session._credentials:
+        return original(session, **options)
+    client = original(session, **options | {"aws_access_key_id": _DUMMY, "aws_secret_access_key": _DUMMY})
+    # A flush timer can outlive a test. What it holds must not go to AWS, where these keys would fail anyway.
+    client._endpoint.http_session.send = _refuse
+    return client
+
+
+class OutlivedFakeError(NoCredentialsError):
+    fmt = "This client was made inside `with FakeMemory()` and has dummy credentials; outside, make a new one"
+
+
+def _refuse(request: AWSPreparedRequest) -> AWSResponse:
+    raise OutlivedFakeError

@@ -59,16 +59,15 @@ class FakeMemory:
     def heal(self, *faults: Fault) -> None:
         """Remove the faults equal to these, or all if none is given. What has expired stays gone."""
         with self._lock:
-            self._store.expire()
+            self._store.sessions()  # applies an Expiry that no request has met yet
             self._faults.heal(faults)
 
     def events(self, actor_id: str | None = None, session_id: str | None = None) -> list[Json]:
-        """A copy of what `memory_id` holds, oldest first. This is no request, and no fault hides anything from it."""
+        """A copy of the stored events, oldest first. This is no request, and no fault hides anything from it."""
         with self._lock:
             stored = [
                 event.wire
-                for _, name, session in self._store.sessions(self.memory_id, actor_id)
-                if session_id in (None, name)
+                for session in self._store.sessions(actor_id, session_id)
                 for event in session.events.values()
             ]
         return deepcopy(sorted(stored, key=lambda event: event["eventId"]))
@@ -113,11 +112,11 @@ class FakeMemory:
         return reply
 
     def _apply(self, request: Request, method: str, target: str, body: bytes) -> None:
-        operation, request.params = wire.route(method, target)
-        request.operation = operation.name
+        operation, in_path = wire.route(method, target)
+        request.operation, request.params = operation.name, dict(in_path)
         if operation.name not in OPERATIONS:
             raise Unsupported(operation.name)
-        request.params = wire.decode(body) | request.params
+        request.params = wire.decode(body) | in_path
         params = validated(request.params, operation.input_shape)
         self._faults.admit(operation.name, params, request.at)
         request.response = getattr(self._store, xform_name(operation.name))(params)

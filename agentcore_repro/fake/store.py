@@ -3,7 +3,6 @@
 import string
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from random import Random
 from uuid import UUID
@@ -93,10 +92,11 @@ class Store:
         return _page("actorSummaries", {name: {"actorId": name} for name in self._memory(params).actors}, params)
 
     def list_sessions(self, params: Json) -> Json:
+        memory, actor_id = self._memory(params), params["actorId"]
         summaries = {
             session_id: {"sessionId": session_id, "actorId": actor_id, "createdAt": round(session.created, 3)}
-            for actor_id, session_id, session in self.sessions(params["memoryId"], params["actorId"])
-            if session.events or not params.get("filter")
+            for session_id, session in memory.actors.get(actor_id, {}).items()
+            if self._unexpired(session, memory).events or not params.get("filter")
         }
         return _page("sessionSummaries", summaries, params)
 
@@ -176,15 +176,15 @@ class Store:
 
     # Look-ups. Events expire when their session is looked at.
 
-    def sessions(self, memory_id: str, actor_id: str | None = None) -> Iterator[tuple[str, str, Session]]:
-        memory = self._memory({"memoryId": memory_id})
-        for actor in memory.actors if actor_id is None else [actor_id]:
-            for session_id, session in memory.actors.get(actor, {}).items():
-                yield actor, session_id, self._unexpired(session, memory)
-
-    def expire(self) -> None:
-        for memory_id in self._memories:
-            list(self.sessions(memory_id))
+    def sessions(self, actor_id: str | None = None, session_id: str | None = None) -> list[Session]:
+        return [
+            self._unexpired(session, memory)
+            for memory in self._memories.values()
+            for actor, sessions in memory.actors.items()
+            if actor_id in (None, actor)
+            for name, session in sessions.items()
+            if session_id in (None, name)
+        ]
 
     def _unexpired(self, session: Session, memory: Memory) -> Session:
         session.expire(self._clock.now() - 86_400 * self._faults.expiry_days(memory.wire["eventExpiryDuration"]))

@@ -37,7 +37,7 @@ def validated(value: Any, shape: Shape, path: str = "") -> Any:
     if kind == "timestamp" and not 0 <= value < _YEAR_9999:
         raise _invalid(path, "be seconds since the epoch, before the year 9999")
 
-    measure, size = ("length", len(value)) if isinstance(value, str | list | dict) else ("value", value)
+    measure, size = ("length", len(value)) if isinstance(value, (str, list, dict)) else ("value", value)
     if size < rules.get("min", size):
         raise _invalid(path, f"have {measure} greater than or equal to {rules['min']}")
     if size > rules.get("max", size):

@@ -4,7 +4,8 @@ import json
 import math
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from itertools import count
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
@@ -39,8 +40,9 @@ class Reply(NamedTuple):
     lost: bool  # the connection is to fail instead
 
 
+@lru_cache(maxsize=256)
 def route(method: str, target: str) -> tuple[OperationModel, Json]:
-    """The operation at a path and query, and the parameters that those hold."""
+    """The operation at a path and query, and the parameters that those hold, which callers must not alter."""
     path, _, query = target.partition("?")
     for service in SERVICES:
         for pattern, operation in _routes(service, method, path.startswith("/memories")):
@@ -83,11 +85,16 @@ def _finite(text: str) -> float:
 
 _decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 _encoder = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+_request_ids = count()
 
 
 def encode(request: Request, error_code: str | None, lost: bool) -> Reply:
     body = _encoder.encode(request.response).encode() if request.response else b""
-    headers = {"content-type": "application/json", "content-length": str(len(body))}
+    headers = {
+        "content-type": "application/json",
+        "content-length": str(len(body)),
+        "x-amzn-requestid": f"00000000-0000-4000-8000-{next(_request_ids):012x}",
+    }
     if error_code:
         headers["x-amzn-errortype"] = error_code
     return Reply(request.status, headers, body, lost)
