@@ -1,6 +1,6 @@
 """The fake's calls a second beside moto's, in process and served, and the cost of a page by session length.
 
-    uv run --no-project --with . --with 'moto[server]==5.2.7' python benchmarks/fake_speed.py
+    uv run --no-project --with-editable . --with 'moto[server]==5.2.7' python benchmarks/fake_speed.py
 
 The sides take turns in short rounds, and each figure is the median round. Both get the same boto3 calls, with
 botocore's validation on. "floor" answers from a stored reply at once: no fake under an unchanged client beats it.
@@ -76,9 +76,9 @@ def compare(title: str, sides: dict[str, Call]) -> None:
     print(f"  {title:24}", *cells, sep="   ", flush=True)
 
 
-def filled(client: Any, session: str = "reads", events: int = 100) -> Any:
-    for _ in range(events):
-        create(client, session)
+def filled(client: Any) -> Any:
+    for _ in range(100):
+        create(client, "reads")
     return client
 
 
@@ -129,11 +129,14 @@ def server(*arguments: str) -> Iterator[int]:
             process.terminate()
 
 
+def repeatable(request: Any) -> tuple[str, str, bytes]:
+    """Method, path and body, less the client token, so that each repeat of a write makes a new event."""
+    return request.method, "/" + request.url.split("/", 3)[3], request.body.replace(b'"clientToken"', b'"unused"')
+
+
 def replay(connection: HTTPConnection, request: Any) -> None:
-    # With no client token, each replayed write makes a new event.
-    body = request.body.replace(b'"clientToken"', b'"unused"')
     headers = {name: value for name, value in request.headers.items() if name != "Content-Length"}
-    connection.request(request.method, "/" + request.url.split("/", 3)[3], body, headers)
+    connection.request(*repeatable(request), headers)
     reply = connection.getresponse()
     assert reply.read() and reply.status < 300
 
@@ -160,8 +163,13 @@ def by_length() -> None:
     fake = FakeMemory()
     fake.recording = False
     client = fake.boto_session().client(SERVICE)
-    lengths = {f"{n:,} stored": partial(read, filled(client, f"s{n}", n), 100, f"s{n}") for n in (100, 100_000)}
-    compare("ListEvents, 100 events", dict(lengths))
+    sides: dict[str, Call] = {}
+    for length in 100, 100_000:
+        request, _ = recorded(client, partial(create, session=f"s{length}"))
+        for _ in range(length - 1):
+            fake.answer(*repeatable(request))
+        sides[f"{length:,} stored"] = partial(read, client, 100, f"s{length}")
+    compare("ListEvents, 100 events", sides)
 
 
 if __name__ == "__main__":
