@@ -1,0 +1,131 @@
+"""One message <-> payload items, through the user's converter, with nothing dropped on the way."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+from typing import Any, cast
+
+from bedrock_agentcore.memory.integrations.strands.bedrock_converter import AgentCoreMemoryConverter
+from bedrock_agentcore.memory.integrations.strands.converters import OpenAIConverseConverter
+from strands.types.content import Message
+from strands.types.exceptions import SessionException
+from strands.types.session import SessionMessage, encode_bytes_values
+
+Json = dict[str, Any]
+
+MAX_TEXT = 100_000
+_BLANK = "[blank text]"  # what Strands itself shows a model in place of an empty reply
+_TOO_LARGE = "[too large for one event]"
+
+
+def dumps(value: Any) -> str:
+    """JSON with every character as itself, since escapes make CJK text six times as long."""
+    text = json.dumps(value, ensure_ascii=False, default=_encode_bytes)
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()  # lone surrogates
+
+
+def _encode_bytes(value: Any) -> Any:
+    if not isinstance(value, bytes):
+        raise SessionException(f"Cannot store a value of type {type(value).__name__}: it is not JSON")
+    return encode_bytes_values(value)
+
+
+def without_long_text(items: list[Json]) -> list[Json]:
+    """The same items, with text that is over the limit when counted in bytes moved into blobs."""
+    return [
+        _blob(said["content"]["text"], said["role"].lower())
+        if (said := item.get("conversational")) and len(said["content"]["text"].encode()) > MAX_TEXT
+        else item
+        for item in items
+    ]
+
+
+class Codec:
+    """Wraps a converter. Each message becomes exactly one that upstream's manager sees, so both count alike."""
+
+    def __init__(self, converter: Any = None) -> None:
+        self._converter = converter or AgentCoreMemoryConverter
+        # A custom converter may scrub or encrypt, so content is never stored behind its back.
+        self._is_custom = self._converter not in (AgentCoreMemoryConverter, OpenAIConverseConverter)
+
+    def encode(self, record: SessionMessage) -> tuple[list[Json], Json]:
+        """The payload items, and those keys of the message that decoding the items would not give back."""
+        message = record.message
+        items = self._items(record, extract=any("reasoningContent" not in block for block in message["content"]))
+        decoded = self.decode_one(items)
+        if self._is_custom and (lost := _kinds(message) - _kinds(decoded.message if decoded else None)):
+            raise SessionException(
+                f"{self._converter.__name__} cannot read back this message's {', '.join(lost)} content"
+            )
+        if decoded is None:
+            return self._items(_with_content(record, [{"text": _BLANK}]), extract=False), dict(message)
+        return items, {
+            key: value
+            for key, value in message.items()
+            if decoded.message.get(key) != value and not (self._is_custom and key == "content")
+        }
+
+    def abridge(self, record: SessionMessage) -> list[Json]:
+        """Items that stand in for a message too large for an event: its short text and its tool ids."""
+        blocks = cast(list[Json], record.message["content"])
+        return self._items(_with_content(record, [_abridged(block, MAX_TEXT // len(blocks)) for block in blocks]))
+
+    def decode(self, items: list[Json]) -> list[SessionMessage]:
+        """The messages in these items; none if the converter cannot read them."""
+        try:
+            payload = [_conversational(*json.loads(item["blob"])) if "blob" in item else item for item in items]
+            return list(self._converter.events_to_messages([{"payload": payload}]))
+        except Exception:  # any converter, on anybody's data
+            return []
+
+    def decode_one(self, items: list[Json]) -> SessionMessage | None:
+        """The one message in these items, which a converter may hand back in pieces."""
+        pieces = self.decode(items)
+        if len(pieces) > 1:
+            return _with_content(pieces[0], [block for piece in pieces for block in piece.message["content"]])
+        return pieces[0] if pieces else None
+
+    def _items(self, record: SessionMessage, extract: bool = True) -> list[Json]:
+        """Long-term memory learns from conversational items and never from blobs."""
+        try:
+            texts = self._converter.message_to_payload(record)
+        except Exception as error:
+            raise SessionException(f"{self._converter.__name__} cannot store this message: {error}") from error
+        items = []
+        for text, role in texts:
+            if not self._is_custom and "\\u" in text:
+                text = dumps(json.loads(text))
+            fits = 0 < len(text) <= MAX_TEXT and not self._converter.exceeds_conversational_limit((text, role))
+            items.append(_conversational(text, role) if extract and fits else _blob(text, role))
+        return items
+
+
+def _conversational(text: str, role: str) -> Json:
+    return {"conversational": {"content": {"text": text}, "role": role.upper()}}
+
+
+def _blob(text: str, role: str) -> Json:
+    return {"blob": dumps([text, role])}
+
+
+def _with_content(record: SessionMessage, content: list[Any]) -> SessionMessage:
+    return replace(record, message={**record.message, "content": content})
+
+
+def _kinds(message: Message | None) -> Counter[str]:
+    """What a message holds. A converter may reword and join text, so text counts once."""
+    blocks = cast(list[Json], message["content"] if message else [])
+    kinds = Counter(kind for block in blocks for kind in block if kind not in ("text", "cachePoint"))
+    results = [part for block in blocks for part in block.get("toolResult", {}).get("content", [])]
+    kinds.update(kind for part in results for kind in part if kind != "text")
+    return kinds + Counter(text=any(block.get("text", "").strip() for block in blocks))
+
+
+def _abridged(block: Json, room: int) -> Json:
+    if len(dumps(block)) <= room:
+        return block
+    if "toolUse" in block:
+        return {"toolUse": {**block["toolUse"], "input": {}}}
+    if "toolResult" in block:
+        return {"toolResult": {**block["toolResult"], "content": [{"text": _TOO_LARGE}]}}
+    return {"text": _TOO_LARGE}
