@@ -1,0 +1,18 @@
+"""Scenarios as data, and the one player that holds a session manager to a never-restarted twin."""
+
+from typing import TYPE_CHECKING, Any
+
+from .steps import Approve, Crash, Heal, Inject, Restart, Say, Scenario, Wait
+
+if TYPE_CHECKING:
+    from .player import check, play
+
+__all__ = ["Approve", "Crash", "Heal", "Inject", "Restart", "Say", "Scenario", "Wait", "check", "play"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("check", "play"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import player  # needs Strands, which the catalog must do without
+
+    return getattr(player, name)

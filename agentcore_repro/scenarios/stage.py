@@ -1,0 +1,88 @@
+"""Where a scenario is played: one session on a service."""
+
+import json
+import threading
+import time
+from contextlib import ExitStack
+from typing import Any, Protocol, Self
+from unittest import mock
+
+import boto3
+
+from ..fake import ClockSkew, FakeMemory, Request
+
+Json = dict[str, Any]
+
+
+class Stage(Protocol):
+    """The fake, or the real service. Steps that inject faults or seed records need `fake`."""
+
+    memory_id: str
+    actor_id: str
+    session_id: str
+    region: str
+    fake: FakeMemory | None
+
+    def boto_session(self) -> boto3.Session: ...
+
+    def wait(self, seconds: float) -> None: ...
+
+    def events(self) -> list[Json]:
+        """What an unfiltered read of the session holds, oldest first."""
+
+    def create_event(self, **params: Any) -> None:
+        """Write an event as another program would; `eventTimestamp` is in epoch seconds."""
+
+    def settle(self) -> bool:
+        """Let background work finish, and tell whether it did."""
+
+
+class FakeStage:
+    """A session on a new fake. While it is entered, `time.sleep` moves the fake's clock, so backoff costs no time."""
+
+    actor_id, session_id = "actor", "session"
+
+    def __init__(self, seed: int = 0) -> None:
+        self._fake = FakeMemory(seed=seed)
+        self.fake: FakeMemory | None = self._fake
+        self.memory_id, self.region = self._fake.memory_id, self._fake.region
+        self._session = self._fake.boto_session()
+        self._threads = set(threading.enumerate())
+        self._exit = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._exit.enter_context(self._fake)
+        self._exit.enter_context(mock.patch("time.sleep", self._fake.clock.advance))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._exit.close()
+
+    def boto_session(self) -> boto3.Session:
+        return self._session
+
+    def wait(self, seconds: float) -> None:
+        self._fake.clock.advance(seconds)
+        self._fake.inject(ClockSkew(seconds))  # the host has waited too, so to it the stored events look older
+
+    def events(self) -> list[Json]:
+        return self._fake.events(self.actor_id, self.session_id)
+
+    def create_event(self, **params: Any) -> None:
+        body = {"actorId": self.actor_id, "sessionId": self.session_id} | params
+        self._fake.recording = False
+        reply = self._fake.answer("POST", f"/memories/{self.memory_id}/events", json.dumps(body).encode())
+        self._fake.recording = True
+        if reply.status != 201:
+            raise RuntimeError(f"could not seed an event: {reply.body!r}")
+
+    def settle(self, seconds: float = 2) -> bool:
+        deadline = time.monotonic() + seconds
+        while (started := set(threading.enumerate()) - self._threads) and time.monotonic() < deadline:
+            if (thread := started.pop()).is_alive():
+                thread.join(0.05)
+        return not started and not set(threading.enumerate()) - self._threads
+
+
+def requests_of(stage: Stage) -> list[Request]:
+    return stage.fake.requests if stage.fake else []

@@ -1,0 +1,190 @@
+"""The vocabulary. Every value prints as the Python that makes it."""
+
+from collections.abc import Sequence
+from dataclasses import MISSING, dataclass, fields
+from typing import Any, Literal, dataclass_transform
+
+from ..errors import require_known
+from ..fake import Fault
+
+TOOLS = ("lookup", "long", "json", "image", "remember", "approve")
+
+
+class Value:
+    def __repr__(self) -> str:
+        values = [(field, getattr(self, field.name)) for field in fields(self)]  # type: ignore[arg-type]
+        shown = [
+            repr(value) if field.default is MISSING else f"{field.name}={value!r}"
+            for field, value in values
+            if value != field.default
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@dataclass_transform(frozen_default=True)
+def _value(cls: Any) -> Any:
+    return dataclass(frozen=True, repr=False)(cls)
+
+
+@_value
+class Repeat(Value):
+    """Long text."""
+
+    text: str
+    times: int
+
+
+@_value
+class Image(Value):
+    """An attachment of this many bytes."""
+
+    size: int
+
+
+class Step(Value):
+    pass
+
+
+@_value
+class Say(Step):
+    """One invocation, with what the scripted model does in it.
+
+    `prompt` is numbered if None, and left out if empty. `tools` has one entry for each round of calls, from `TOOLS`;
+    `"lookup+json"` calls two at once, `remember` writes to the state and `approve` interrupts.
+    """
+
+    prompt: str | Repeat | tuple[str | Repeat | Image, ...] | None = None
+    reply: str | Repeat | None = None
+    tools: tuple[str, ...] = ()
+    agent: str = "default"
+    thinks: bool = False  # reasoning and text come with every reply and tool call
+    redact: bool = False  # a guardrail redacts the last user message: the prompt, or the last tool results
+    overflow: bool = False  # the context window overflows once
+    fails: bool = False  # the model raises
+    cancel: bool = False  # the task is cancelled once the model has replied
+
+    def __post_init__(self) -> None:
+        require_known("tool", [name for calls in self.tools for name in calls.split("+")], TOOLS)
+
+
+@_value
+class Approve(Step):
+    """Answer the pending interrupt, if there is one. `Say` does so too before it speaks."""
+
+    agent: str = "default"
+    redact: bool = False
+
+
+@_value
+class Restart(Step):
+    """Close the manager, restore every agent through a new one, and compare each with its twin."""
+
+
+@_value
+class Crash(Step):
+    """A restart without `close()`."""
+
+
+@_value
+class Wait(Step):
+    seconds: float
+
+
+@_value
+class Inject(Step):
+    fault: Fault
+
+
+@_value
+class Heal(Step):
+    fault: Fault
+
+
+@_value
+class Stored(Step):
+    """Start from a session of this many turns in upstream's format, or in its format before 1.3.0."""
+
+    turns: int
+    oldest_format: bool = False
+
+
+@_value
+class Foreign(Step):
+    """Another program writes plain text into the session."""
+
+    text: str
+
+
+@_value
+class Remember(Step):
+    """The actor has this long-term record, and the manager is set to retrieve."""
+
+    text: str
+
+
+@_value
+class Extractable(Step):
+    """Check that this text is in a conversational item, where long-term memory can learn from it."""
+
+    text: str | Repeat
+
+
+@_value
+class ReadBack(Step):
+    """Check `list_messages` and `read_message` against what was said."""
+
+    limit: int
+    offset: int
+
+
+@_value
+class DeleteSession(Step):
+    pass
+
+
+@_value
+class Orchestrate(Step):
+    """A graph or swarm is interrupted at its second node, and resumed through a new manager."""
+
+    kind: Literal["graph", "swarm"]
+
+
+@_value
+class Turn(Value):
+    """Words in a voice call, with the seconds of the script at which they start and finish, if they ever do."""
+
+    role: Literal["user", "assistant", "reasoning"]
+    text: str
+    starts: float
+    finishes: float | None
+
+
+@_value
+class Call(Step):
+    """A voice call with a `BidiAgent`; what it stored is then restored by another."""
+
+    turns: tuple[Turn, ...]
+    ends_with: Literal["stop", "close"] = "stop"
+    slow_writes: bool = False  # no write completes until the reply's audio has been heard
+
+
+@_value
+class Scenario(Value):
+    """Steps and settings. Every scenario ends with a restart, one more turn and another restart."""
+
+    steps: Sequence[Step]
+    batch_size: int = 1
+    window: int | None = None  # Strands' default if None
+    summarize: bool = False  # on overflow, in place of the sliding window
+    count: bool = True  # a hook counts model calls in the agent's state
+    preload: tuple[str, ...] = ()  # the first agent's `messages=`, user first
+    async_mode: bool = False
+    flush_interval: float | None = None
+    filter_tools: bool = False
+    openai: bool = False  # upstream's OpenAI converter
+    tagged: bool = False  # each message has a metadata key of its own
+    seed: int = 0
+
+
+def text_of(part: str | Repeat) -> str:
+    return part if isinstance(part, str) else part.text * part.times

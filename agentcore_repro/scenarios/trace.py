@@ -1,0 +1,60 @@
+"""A play's requests in words, one row each."""
+
+import json
+from bisect import bisect_right
+
+from ..fake import Request
+from .checker import Json, describe, state_type
+
+
+def rows(requests: list[Request], steps: list[tuple[int, str]]) -> list[Json]:
+    """`steps` pairs each step with the number of requests made before it."""
+    starts = [start for start, _ in steps]
+    return [
+        {
+            "step": steps[bisect_right(starts, index) - 1][1],
+            "seconds": round(request.at - requests[0].at, 3),
+            "operation": request.operation,
+            "asks": _asks(request),
+            "status": request.status,
+            "returned": len(request.response["events"]) if "events" in request.response else None,
+            "fault": request.fault,
+        }
+        for index, request in enumerate(requests)
+    ]
+
+
+def _asks(request: Request) -> str:
+    params = request.params
+    if request.operation == "ListEvents":
+        wanted = [
+            f"{each['left']['metadataKey']}={each.get('right', {}).get('metadataValue', {}).get('stringValue')}"
+            for each in params.get("filter", {}).get("eventMetadata", [])
+        ]
+        is_legacy = params["actorId"].startswith(("session_", "agent_"))
+        return (
+            f"filtered: {', '.join(wanted)}"
+            if wanted
+            else f"oldest format: {params['actorId']}"
+            if is_legacy
+            else "unfiltered"
+        )
+    if state_type(params) == "SESSION":
+        return "SESSION marker"
+    items = [text for item in params.get("payload", []) if (text := _item(item))]
+    return " | ".join(items[:6]) + (f" | and {len(items) - 6} more" if len(items) > 6 else "")
+
+
+def _item(item: Json) -> str | None:
+    text = item["conversational"]["content"]["text"] if "conversational" in item else item.get("blob")
+    try:
+        value = json.loads(text)
+        if isinstance(value, list):
+            value = json.loads(value[0])
+        if "conversation_manager_state" not in value:
+            return describe(value["message"])
+    except (ValueError, TypeError, KeyError):
+        return item["conversational"]["role"].lower() if "conversational" in item else None
+    removed = value["conversation_manager_state"].get("removed_message_count", 0)
+    interrupted = value.get("_internal_state", {}).get("interrupt_state", {}).get("activated")
+    return f"AGENT state {json.dumps(value['state'])[:80]}, offset {removed}" + (", interrupted" if interrupted else "")
