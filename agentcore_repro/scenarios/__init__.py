@@ -2,12 +2,54 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .steps import Approve, Crash, Heal, Inject, Restart, Say, Scenario, Wait
+from .steps import (
+    Approve,
+    Call,
+    Crash,
+    DeleteSession,
+    Extractable,
+    Foreign,
+    Heal,
+    Image,
+    Inject,
+    Orchestrate,
+    ReadBack,
+    Remember,
+    Repeat,
+    Restart,
+    Say,
+    Scenario,
+    Stored,
+    Turn,
+    Wait,
+)
 
 if TYPE_CHECKING:
     from .player import check, play
 
-__all__ = ["Approve", "Crash", "Heal", "Inject", "Restart", "Say", "Scenario", "Wait", "check", "play"]
+__all__ = [
+    "Approve",
+    "Call",
+    "Crash",
+    "DeleteSession",
+    "Extractable",
+    "Foreign",
+    "Heal",
+    "Image",
+    "Inject",
+    "Orchestrate",
+    "ReadBack",
+    "Remember",
+    "Repeat",
+    "Restart",
+    "Say",
+    "Scenario",
+    "Stored",
+    "Turn",
+    "Wait",
+    "check",
+    "play",
+]
 
 
 def __getattr__(name: str) -> Any:

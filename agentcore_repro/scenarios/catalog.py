@@ -77,7 +77,7 @@ def _during(fault: Fault, *steps: Step) -> list[Step]:
 
 
 _ONE_TURN = Say("My lucky number is 73.")
-_THREE_TURNS = [Say(), Say(), Say(tools=("remember",))]
+_THREE_TURNS = [Say(), Say(), Say()]
 _ASKS = Say(tools=("approve",))
 _TWO_AGENTS = [Say(agent="planner"), Say(agent="writer"), Restart(), Say(agent="planner")]
 _EXPIRING = [Inject(Expiry(3)), Say(), Say(), Wait(2 * DAY), Restart(), Say(), Say(), Wait(2 * DAY)]

@@ -30,6 +30,13 @@ def load(manager: str) -> type:
     return getattr(import_module(module), name)
 
 
+def move_to_new_host(manager: Callable[..., Any]) -> None:
+    """Older releases keep their latest timestamp on the class, where it would carry over from play to play."""
+    for base in getattr(manager, "__mro__", ()):
+        if "_last_timestamp" in vars(base):
+            base._last_timestamp = None
+
+
 def factory(manager: Callable[..., Any], scenario: Scenario, stage: Stage) -> Callable[[], Any]:
     """Makes a new manager for the stage's session, with the scenario's settings."""
     config = import_module(f"{_SDK}.config")

@@ -1,7 +1,7 @@
 """Plays a scenario on an agent with a session manager, and beside it on a twin that has none and never restarts."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from typing import Any
 from strands.hooks import MessageAddedEvent
 from strands.types.exceptions import SessionException
 
-from ..fake import Errors, Expiry, FakeMemory, Fault, Latency, LostReplies, RateLimits
+from ..fake import ClockSkew, Errors, Expiry, FakeMemory, Fault, Latency, LostReplies, RateLimits
 from . import agents, checker, managers, model, trace
 from .checker import Json, Snapshot
 from .managers import Unsupported
@@ -69,9 +69,10 @@ class Player(ExitStack):
         super().__init__()
         self.scenario = scenario
         self.stage = stage or FakeStage(scenario.seed)
-        make = managers.load(manager) if isinstance(manager, str) else manager
-        self.new_manager = managers.factory(make, scenario, self.stage)
+        self._class = managers.load(manager) if isinstance(manager, str) else manager
+        self.new_manager = managers.factory(self._class, scenario, self.stage)
         if isinstance(self.stage, FakeStage):
+            managers.move_to_new_host(self._class)
             self.enter_context(self.stage)
         self.outcome = Outcome()
         self.manager: Any = None
@@ -347,7 +348,9 @@ class Player(ExitStack):
         if self.scenario.tagged and any(messages and (messages, keys) != (1, 1) for messages, keys in counts):
             self.report("messages do not keep their own metadata")
 
-    def _heal(self, faults: list[Fault]) -> None:
+    def _heal(self, faults: Sequence[Fault]) -> None:
+        if any(isinstance(fault, ClockSkew) for fault in faults):
+            managers.move_to_new_host(self._class)
         if faults:
             self.fake.heal(*faults)
             self._faults = [fault for fault in self._faults if fault not in faults]

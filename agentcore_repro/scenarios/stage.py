@@ -9,7 +9,7 @@ from unittest import mock
 
 import boto3
 
-from ..fake import ClockSkew, FakeMemory, Request
+from ..fake import ClockSkew, FakeMemory, Latency, Request
 
 Json = dict[str, Any]
 
@@ -43,7 +43,8 @@ class FakeStage:
     actor_id, session_id = "actor", "session"
 
     def __init__(self, seed: int = 0) -> None:
-        self._fake = FakeMemory(seed=seed)
+        # No real write takes less than the millisecond by which events are ordered.
+        self._fake = FakeMemory(Latency(0.001, "CreateEvent"), seed=seed)
         self.fake: FakeMemory | None = self._fake
         self.memory_id, self.region = self._fake.memory_id, self._fake.region
         self._session = self._fake.boto_session()

@@ -46,7 +46,7 @@ def _asks(request: Request) -> str:
 
 
 def _item(item: Json) -> str | None:
-    text = item["conversational"]["content"]["text"] if "conversational" in item else item.get("blob")
+    text = item["conversational"]["content"]["text"] if "conversational" in item else item.get("blob", "")
     try:
         value = json.loads(text)
         if isinstance(value, list):

@@ -17,7 +17,7 @@ PATIENCE = 1.5  # seconds that a held write waits for the audio; a manager that 
 
 def play_call(call: Call, player: Player) -> None:
     dialect = Dialect()
-    timeline = [vars(turn) | {"stored": None} for turn in call.turns]
+    timeline: list[Json] = [vars(turn) | {"stored": None} for turn in call.turns]
     try:
         agent = dialect.new_agent(player.open_manager())
     except Exception as error:

@@ -1,0 +1,109 @@
+"""What a manager adds to one request: a new manager, a restore, a turn and `close()`."""
+
+import asyncio
+import gc
+import time
+from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+from bedrock_agentcore.memory.integrations.strands.config import AgentCoreMemoryConfig
+from strands import Agent
+
+from ..fake import FakeMemory, Latency
+from . import agents, model
+from .managers import load
+from .steps import Image
+
+ROUND_TRIP, MODEL_CALL = 0.03, 0.1  # seconds
+
+
+@dataclass(frozen=True)
+class Workload:
+    tool_calls: int = 0
+    batch_size: int = 1
+    async_mode: bool = False
+    shares_session: bool = True  # one boto3 session for all requests
+    attachment: int = 0  # bytes, in the request's prompt
+
+
+class StoredSession:
+    """A session of some length that the manager itself has written, on a fake that must be entered."""
+
+    def __init__(self, fake: FakeMemory, manager: str, length: int, session_id: str = "session") -> None:
+        self.fake, self._class, self._boto = fake, load(manager), fake.boto_session()
+        self._where = {"memory_id": fake.memory_id, "actor_id": "actor", "session_id": session_id}
+        self._tools = model.tools()
+        with self.new_manager(Workload()) as writer:
+            agent = Agent(model=model.ScriptedModel(), session_manager=writer)
+            for index in range(length):  # the calls that Strands' hooks make, without the model's time
+                text = f"Message {index}, of about the length of a short question or answer."
+                agent.messages.append({"role": "assistant" if index % 2 else "user", "content": [{"text": text}]})
+                writer.append_message(agent.messages[-1], agent)
+                if index % 2:
+                    agent.conversation_manager.apply_management(agent)
+                    writer.sync_agent(agent)
+        self._window = agent.messages
+
+    def new_manager(self, workload: Workload) -> Any:
+        config = AgentCoreMemoryConfig(**self._where, batch_size=workload.batch_size, async_mode=workload.async_mode)
+        return self._class(config, self.fake.region, self._boto if workload.shares_session else None)
+
+    def new_agent(self, workload: Workload, manager: Any) -> Any:
+        """Without a manager, it is handed the window that one would restore."""
+        scripted = model.ScriptedModel(MODEL_CALL)
+        scripted.script.extend(model.script("turn", ("lookup",) * workload.tool_calls, "An answer."))
+        messages = None if manager else deepcopy(self._window)
+        return Agent(scripted, messages, self._tools, callback_handler=None, session_manager=manager)
+
+    def time_request(self, workload: Workload, with_manager: bool) -> float:
+        prompt = agents.prompt_of(("A question.", Image(workload.attachment)) if workload.attachment else "A question.")
+        gc.collect()
+        start = time.perf_counter()
+        manager = self.new_manager(workload) if with_manager else None
+        agent = self.new_agent(workload, manager)
+        if workload.async_mode:
+            asyncio.run(agent.invoke_async(prompt))
+        else:
+            agent(prompt)
+        if manager:
+            manager.close()
+        return time.perf_counter() - start
+
+    def cost(self, workload: Workload) -> dict[str, float]:
+        """Of one request, whose events are then deleted so that the next finds the same session."""
+        bare = self.time_request(workload, with_manager=False)
+        self.fake.requests.clear()
+        self.fake.inject(latency := Latency(ROUND_TRIP))
+        added = self.time_request(workload, with_manager=True) - bare
+        self.fake.heal(latency)
+        requests = list(self.fake.requests)
+        client = self._boto.client("bedrock-agentcore")
+        for event in (request.response["event"] for request in requests if request.operation == "CreateEvent"):
+            client.delete_event(**{key: event[key] for key in ("memoryId", "actorId", "sessionId", "eventId")})
+        return {
+            "added_seconds": added,
+            "reads": sum(request.operation == "ListEvents" for request in requests),
+            "writes": sum(request.operation != "ListEvents" for request in requests),
+            "bytes": sum(request.sent_bytes + request.received_bytes for request in requests),
+        }
+
+
+def measure(
+    lengths: Iterable[int] = (10, 100, 1000),
+    managers: Iterable[str] = ("upstream", "fixed"),
+    repeats: int = 3,
+    **workload: Any,
+) -> list[dict[str, Any]]:
+    """One row for each manager and number of stored messages: medians, the managers taking turns."""
+    request, names, rows = Workload(**workload), list(managers), []
+    for length in lengths:
+        with FakeMemory() as fake:
+            sessions = {name: StoredSession(fake, name, length, f"session-{i}") for i, name in enumerate(names)}
+            runs = [{name: session.cost(request) for name, session in sessions.items()} for _ in range(repeats)]
+        for name in names:
+            figures = {key: median(run[name][key] for run in runs) for key in runs[0][name]}
+            rows.append({"manager": name, "stored_messages": length, **vars(request), **figures})
+    return rows

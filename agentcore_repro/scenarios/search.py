@@ -1,0 +1,199 @@
+"""Generated scenarios: a Hypothesis state machine draws steps, and the player holds the manager to the twin."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import MISSING, fields, replace
+from typing import Any
+
+import hypothesis
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
+
+from ..fake import ClockSkew, Errors, FixedLag, LostReplies, Misses, RateLimits
+from . import agents
+from .managers import Unsupported
+from .player import Player, play
+from .source import as_python
+from .steps import Approve, Crash, Foreign, Heal, Inject, Restart, Say, Scenario, Step, Wait
+
+# Each level adds to the one before. The plainest comes first, so that the plainest bug is the one reported.
+PLAIN, UNUSUAL, FAULTY = range(3)
+_SHARES = {PLAIN: 0.15, UNUSUAL: 0.25, FAULTY: 0.6}
+_AT_LEAST = 12  # plain scenarios, however few were asked for in all
+
+_RARELY = st.sampled_from([False, False, False, True])
+_COUNTS = {"after": st.integers(0, 5), "times": st.sampled_from([1, 3, 12, None])}
+_FAULTS = st.one_of(
+    st.builds(
+        Errors,
+        st.sampled_from([403, 409, 429, 500]),
+        st.sampled_from([None, "CreateEvent", "CreateEvent", "ListEvents", "DeleteEvent"]),
+        **_COUNTS,
+    ),
+    st.builds(LostReplies, st.sampled_from(["CreateEvent", "DeleteEvent"]), **_COUNTS),
+    st.builds(Misses, st.sampled_from([1.0, 0.5]), st.sampled_from(["both", "session", "agent", "newest"])),
+    st.builds(FixedLag, st.just(300)),
+    st.builds(RateLimits),
+)
+
+
+def search(manager: str, examples: int, seed: int = 0) -> str | None:
+    """Try this many scenarios. The first that fails comes back shrunk, as a script."""
+    if (failing := find_failure(manager, examples, seed)) is None:
+        return None
+    shrunk = shrink(failing, lambda scenario: bool(play(scenario, manager).differences))
+    findings = "".join(f"# {line}\n" for line in play(shrunk, manager).differences[:3])
+    return findings + as_python(shrunk, manager)
+
+
+def find_failure(manager: Any, examples: int, seed: int = 0) -> Scenario | None:
+    left = examples
+    for level, share in _SHARES.items():
+        count = left if level == FAULTY else min(left, max(round(examples * share), _AT_LEAST * (level == PLAIN)))
+        left -= count
+        if count and (failing := _explore(manager, level, count, seed)):
+            return failing
+    return None
+
+
+def shrink(scenario: Scenario, fails: Callable[[Scenario], bool]) -> Scenario:
+    """Drop steps and settings for as long as it still fails. Far fewer plays than Hypothesis' own shrinker takes."""
+    while simpler := next(filter(fails, _simpler(scenario)), None):
+        scenario = simpler
+    return scenario
+
+
+def _simpler(scenario: Scenario) -> Iterator[Scenario]:
+    steps = list(scenario.steps)
+    for index in reversed(range(len(steps))):
+        yield replace(scenario, steps=steps[:index] + steps[index + 1 :])
+    yield from _defaults(scenario)
+    for index, step in enumerate(steps):
+        for plainer in [Restart()] if step == Crash() else _defaults(step):
+            yield replace(scenario, steps=[*steps[:index], plainer, *steps[index + 1 :]])
+
+
+def _defaults(value: Any) -> Iterator[Any]:
+    for field in fields(value):
+        if field.default is not MISSING and getattr(value, field.name) != field.default:
+            yield replace(value, **{field.name: field.default})
+
+
+class _Found(BaseException):
+    """Ends the run at once; Hypothesis would replay an `Exception`."""
+
+
+def _explore(manager: Any, level: int, count: int, seed: int) -> Scenario | None:
+    class Sessions(RuleBasedStateMachine):
+        player: Player | None = None
+
+        @initialize(scenario=_settings(level))
+        def start(self, scenario: Scenario) -> None:
+            self.steps: list[Step] = []
+            self.faults: list[Any] = []
+            scenario = replace(scenario, steps=self.steps)
+            try:
+                self.player = Player(scenario, manager)
+            except Unsupported:  # an older release, without one of the settings
+                self.player = Player(Scenario(self.steps, window=scenario.window), manager)
+
+        def do(self, *steps: Step) -> None:
+            assert self.player
+            for step in steps:
+                self.steps.append(step)
+                self.player.do(step)
+
+        @rule(turn=_turns(level))
+        def say(self, turn: Say) -> None:
+            self.do(turn)
+
+        @rule(turn=_turns(level), restart=st.sampled_from([Restart(), Crash()]))
+        def serve_a_request(self, turn: Say, restart: Step) -> None:
+            self.do(turn, restart)
+
+        @precondition(lambda self: self.steps and isinstance(self.steps[-1], Say | Approve | Inject | Foreign))
+        @rule(step=st.sampled_from([Restart(), Crash()]))
+        def restart(self, step: Step) -> None:
+            self.do(step)
+
+        @precondition(lambda self: self.is_interrupted())
+        @rule(redact=st.booleans() if level >= UNUSUAL else st.just(False))
+        def approve(self, redact: bool) -> None:
+            self.do(Approve(redact=redact))
+
+        @precondition(lambda self: level >= UNUSUAL and self.steps)
+        @rule(step=st.sampled_from([Foreign("A note."), Wait(150), Wait(2 * 86400)]))
+        def meanwhile(self, step: Step) -> None:
+            self.do(step)
+
+        @precondition(lambda self: level >= FAULTY)
+        @rule(fault=_FAULTS, turn=_turns(level))
+        def inject(self, fault: Any, turn: Say) -> None:
+            self.faults.append(fault)
+            self.do(Inject(fault), turn)
+
+        @precondition(lambda self: level >= FAULTY)
+        @rule(seconds=st.sampled_from([-3600, -2, 2, 3600]))
+        def change_host(self, seconds: int) -> None:
+            self.do(Inject(ClockSkew(seconds)), Restart())
+
+        @precondition(lambda self: self.faults)
+        @rule()
+        def heal(self) -> None:
+            self.do(Heal(self.faults.pop(0)))
+
+        def is_interrupted(self) -> bool:
+            pair = self.player and self.player.pairs.get("default")
+            return bool(pair and agents.snapshot(pair.twin).interrupts)
+
+        def teardown(self) -> None:
+            if self.player:
+                with self.player:
+                    if self.player.finish().differences:
+                        failures.append(self.player.scenario)
+                        raise _Found
+
+    failures: list[Scenario] = []
+    settings = hypothesis.settings(
+        max_examples=count,
+        stateful_step_count=10,
+        phases=[hypothesis.Phase.generate],
+        database=None,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    with suppress(_Found):
+        run_state_machine_as_test(hypothesis.seed(seed)(Sessions), settings=settings)
+    return failures[0] if failures else None
+
+
+def _settings(level: int) -> st.SearchStrategy[Scenario]:
+    unusual = {
+        "summarize": _RARELY,
+        "openai": _RARELY,
+        "tagged": _RARELY,
+        "preload": st.sampled_from([(), ("hi!", "yo!")]),
+    }
+    return st.builds(
+        Scenario,
+        st.just(()),
+        batch_size=st.sampled_from([1, 2, 3, 10, 100]),
+        window=st.sampled_from([None, 2, 4, 7]),
+        count=st.sampled_from([True, False]),
+        async_mode=_RARELY,
+        seed=st.integers(0, 99),
+        **(unusual if level >= UNUSUAL else {}),
+    )
+
+
+def _turns(level: int) -> st.SearchStrategy[Say]:
+    calls = ["lookup", "remember", "lookup+json", *(["approve", "lookup+approve"] if agents.has_interrupts() else [])]
+    unusual = {
+        "reply": st.sampled_from([None, None, None, ""]),
+        "agent": st.sampled_from(["default", "default", "default", "second"]),
+        **dict.fromkeys(["thinks", "redact", "overflow"], _RARELY),
+        "fails": st.sampled_from([False] * 7 + [True]),
+    }
+    rounds = st.lists(st.sampled_from(calls + (["long", "image"] if level >= UNUSUAL else [])), max_size=3)
+    return st.builds(Say, tools=rounds.map(tuple), **(unusual if level >= UNUSUAL else {}))
