@@ -48,14 +48,16 @@ def main(args: argparse.Namespace) -> int:
             workers=threads if args.workers is None else args.workers,
             timeout=args.timeout,
         )
-    _print_verdicts(results[~results["crossed"]])
+    line = results[~results["crossed"]]
+    _print_verdicts(line)
     if history:
         _print_table("Upstream's affected ranges, as agentcore/strands", affected_ranges(results))
         _print_table("Boundaries, and the verdicts on their crossed pairs", boundaries(results))
     errors = results[results["verdict"] == "error"]
-    for row in errors.drop_duplicates("detail").to_dict("records"):
+    incompatible = line[line["verdict"] == "incompatible"]
+    for row in pd.concat([incompatible, errors]).drop_duplicates("detail").to_dict("records"):
         where = f"{row['scenario']} ({case_label(row)}), {row['manager']} on {row['agentcore']}/{row['strands']}"
-        print(f"error: {where}: {row['detail']}", file=sys.stderr)
+        print(f"{row['verdict']}: {where}: {row['detail']}", file=sys.stderr)
     print(f"\n{len(results)} rows, {len(errors)} with an error" + (f", in {args.out}" if args.out else ""))
     return 1 if len(errors) else 0
 

@@ -9,6 +9,7 @@ from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..errors import UsageError
 from ..scenarios.catalog import SCENARIOS
 from ..sweep.files import writable
 from ..sweep.jobs import TIMEOUT, Row, case_label
@@ -38,6 +39,8 @@ def main(args: argparse.Namespace) -> int:
     target, scenarios = args.target, args.scenarios
     if target in SCENARIOS:
         target, scenarios = None, [target, *scenarios]
+    if args.report and args.search and not scenarios:
+        raise UsageError("--report shows scenarios of the catalog; name some, or leave out --search")
     if args.junit:
         writable(args.junit)
     report = import_module("..report", __package__) if args.report else None  # a missing extra shows before the run

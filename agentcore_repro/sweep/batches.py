@@ -60,8 +60,6 @@ def run_jobs(
         raise UsageError(f"the timeout must be above 0 and below 1,000,000 seconds, not {timeout:g}")
     if workers is not None and workers < 1:
         raise UsageError(f"the number of workers must be at least 1, not {workers}")
-    if any(abs(job.case.seed) >= 2**63 for job in jobs):
-        raise UsageError("the seed must fit in 64 bits")
     workers = workers or _cores()
     harness = fingerprints.of_harness()
     rows: dict[Job, Row] = {}

@@ -30,7 +30,7 @@ def prepare(target: str | None, against: str | None) -> Iterator[tuple[Subject, 
         yield Subject("the installed SDK", INSTALLED), baseline
     elif target in MANAGERS or names_a_class(target):
         yield Subject(target, INSTALLED, target), baseline or Subject("the installed SDK", INSTALLED)
-    elif source := _source(target):
+    elif target and (source := _source(target)):
         with _built(target, source, against) as subjects:
             yield subjects
     elif re.match(r"v?\d+\.\d|latest", target):

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError
-from ..scenarios.catalog import Case
+from ..scenarios.catalog import Case, cases
 from ..scenarios.managers import MANAGERS
 from .interpreters import Sdk
 
@@ -51,8 +52,19 @@ def import_folder(manager: str) -> Path | None:
     return Path.cwd()
 
 
+def choose_cases(scenarios: Any, gaps: Any = None, batch_sizes: Any = None, seed: int = 0) -> list[Case]:
+    if not isinstance(seed, Integral) or abs(seed) >= 2**63:
+        raise UsageError(f"a seed is a whole number of at most 63 bits, not {seed!r}")
+    return [plain(case) for case in cases(listed(scenarios), listed(gaps), listed(batch_sizes), seed)]
+
+
+def plain(case: Case) -> Case:
+    """With Python's own numbers, whether they came from a DataFrame or a command line, so equal cases look alike."""
+    return replace(case, batch_size=int(case.batch_size), gap_seconds=float(case.gap_seconds), seed=int(case.seed))
+
+
 def listed(values: Any) -> list[Any] | None:
     """An argument that takes several values or one, as a list without repeats; None if there is none."""
-    if isinstance(values, str | int | float):
+    if isinstance(values, str | Real):
         return [values]
     return None if values is None else list(dict.fromkeys(values)) or None

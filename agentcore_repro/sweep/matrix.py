@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from ..scenarios.catalog import Case, cases
+from ..scenarios.catalog import Case
 from .batches import run_jobs
 from .environments import Pair
 from .files import writable
 from .history import boundaries, crossed_pairs
 from .interpreters import Interpreter, Worker
-from .jobs import TIMEOUT, Job, Row, import_folder, listed
+from .jobs import TIMEOUT, Job, Row, choose_cases, import_folder, listed, plain
 from .releases import resolve, resolve_one
 from .results import to_frame, write_results
 
@@ -65,7 +65,7 @@ def sweep(
         timeout: Seconds after which a case counts as hung.
         progress: Whether to show a progress bar on standard error.
     """
-    chosen = cases(listed(scenarios), listed(gaps), listed(batch_sizes), seed)
+    chosen = choose_cases(scenarios, gaps, batch_sizes, seed)
     names = listed(managers) or DEFAULT_MANAGERS
     for name in names:
         import_folder(name)  # refuses a mistyped manager before any release is looked up
@@ -95,7 +95,7 @@ def sweep(
 
 def trace(case: Case, sdk: str, manager: str) -> dict[str, Any]:
     """Run one case on one pair. The result is its row, with every request under `trace`."""
-    pair = resolve_one(sdk)
+    case, pair = plain(case), resolve_one(sdk)
     with Worker(Interpreter(pair.build()), import_folder(manager)) as worker:
         outcome = worker.call("run_case", TIMEOUT, case=asdict(case), manager=manager, trace=True)
         return Job(pair, manager, case).row(**outcome, **worker.versions)

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import UsageError
-from ..scenarios.catalog import cases
 from .batches import run_jobs
 from .candidates import Subject, prepare
 from .interpreters import AGENTCORE, STRANDS, Unavailable, Worker, WorkerFailed
-from .jobs import TIMEOUT, Job, Row, import_folder, listed
+from .jobs import TIMEOUT, Job, Row, choose_cases, import_folder, listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,7 +85,7 @@ def verify(
     if search < 0:
         raise UsageError(f"cannot search {search} scenarios")
     named = listed(scenarios)
-    chosen = [] if search and not named else cases(named, seed=seed)
+    chosen = [] if search and not named else choose_cases(named, seed=seed)
     with prepare(None if target is None else str(target), against) as (candidate, baseline):
         subjects = [candidate, baseline] if baseline else [candidate]
         jobs = [Job(subject.sdk, subject.manager, case) for subject in subjects for case in chosen]
