@@ -1,0 +1,89 @@
+"""The notebooks that ship with the package, and their parameters."""
+
+import ast
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from ..errors import UsageError, require_known
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds them inside the package, and a checkout beside it.
+FOLDER = (_PACKAGE.parent if (_PACKAGE.parent / "pyproject.toml").exists() else _PACKAGE) / "notebooks"
+
+
+@dataclass(frozen=True)
+class Notebook:
+    path: Path
+    title: str
+    is_default: bool
+    defaults: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "Notebook":
+        notebook = nbformat.read(path, as_version=4)
+        source = "\n".join(cell.source for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
+        try:
+            lines: list[Any] = ast.parse(source).body
+            defaults = {line.targets[0].id: ast.literal_eval(line.value) for line in lines}
+        except (AttributeError, SyntaxError, ValueError):
+            raise UsageError(f"the parameters cell of {path.name} may hold only `name = literal` lines") from None
+        title = notebook.cells[0].source.partition("\n")[0].lstrip("# ")
+        return cls(path, title, notebook.metadata.get("agentcore_repro", {}).get("default", False), defaults)
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    def take(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that this notebook has, with text read as the type of its default."""
+        return {
+            name: _typed(name, value, self.defaults[name])
+            for name, value in parameters.items()
+            if name in self.defaults and value is not None
+        }
+
+    def command(self, parameters: Mapping[str, Any]) -> str:
+        """The shell command that runs it with these parameters."""
+        words = ["agentcore-repro", "run", self.name]
+        for name, value in parameters.items():
+            if value != self.defaults[name]:
+                words += ["-p", name, ",".join(map(str, value)) if isinstance(value, list) else str(value)]
+        return shlex.join(words)
+
+
+def choose(names: Iterable[str] | None) -> list[Notebook]:
+    """The named notebooks, or else those of the default run."""
+    paths = {path.stem: path for path in sorted(FOLDER.glob("*.ipynb"))}
+    named = list(
+        dict.fromkeys(Path(name).name.removesuffix(".ipynb") if _is_ours(name) else name for name in names or [])
+    )
+    require_known("notebook", named, paths)
+    return [notebook for name in named or paths if (notebook := Notebook.read(paths[name])).is_default or named]
+
+
+def _is_ours(path: str) -> bool:
+    return Path(path).resolve().parent == FOLDER.resolve()
+
+
+def _typed(name: str, value: Any, default: Any) -> Any:
+    if isinstance(default, list):
+        if isinstance(value, str):  # `0,150`, or a list as Python writes it
+            value = [item for part in value.split(",") if (item := part.strip(" []'\""))]
+        items = list(value) if isinstance(value, Iterable) else [value]
+        if default and not items:
+            raise UsageError(f"the parameter {name} needs at least one value")
+        return list(dict.fromkeys(_typed(name, item, default[0] if default else "") for item in items))
+    if isinstance(value, str) and isinstance(default, bool):
+        require_known(f"value of {name}", [value.lower()], ("true", "false"))
+        return value.lower() == "true"
+    if isinstance(value, str) and isinstance(default, int | float):
+        try:
+            return int(value) if value.lstrip("-").isdecimal() else float(value)
+        except ValueError:
+            raise UsageError(f"the parameter {name} takes a number, not {value!r}") from None
+    return value

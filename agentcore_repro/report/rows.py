@@ -1,0 +1,74 @@
+"""Picking from a sweep's rows."""
+
+from typing import Any
+
+import pandas as pd
+from packaging.version import Version
+
+from ..scenarios.catalog import SCENARIOS, Case
+from ..sweep.history import DECIDED
+
+Row = dict[Any, Any]
+
+
+def pair_of(results: pd.DataFrame) -> "pd.Series[str]":
+    return results["agentcore"] + "/" + results["strands"]
+
+
+def release_order(pair: str) -> list[Version]:
+    return [Version(side) for side in pair.split("/") if side]
+
+
+def pairs(results: pd.DataFrame) -> list[str]:
+    """Oldest first."""
+    return sorted(set(pair_of(results)), key=release_order)
+
+
+def where(results: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
+    """The rows with these values, `pair` among them. A list allows any of its items."""
+    for column, value in wanted.items():
+        values = pair_of(results) if column == "pair" else results[column]
+        results = results[values.isin(value if isinstance(value, list) else [value])]
+    return results
+
+
+def decided(results: pd.DataFrame) -> pd.DataFrame:
+    return where(results, verdict=list(DECIDED))
+
+
+def failed(results: pd.DataFrame) -> pd.DataFrame:
+    return where(results, verdict="fail")
+
+
+def by_manager(results: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    return [(str(name), own) for name, own in results.groupby("manager", sort=False)]
+
+
+def example(results: pd.DataFrame, **preferred: Any) -> Row | None:
+    """The failing row to show, if there is one."""
+    failures = failed(results)
+    return typical(failures, **preferred) if len(failures) else None
+
+
+def typical(results: pd.DataFrame, **preferred: Any) -> Row:
+    """The row that tells most: it ran, and has the preferred values that can be had, on the newest pair."""
+    public = [name for name, entry in SCENARIOS.items() if not entry.is_leak]
+    wishes = [("verdict", list(DECIDED)), ("scenario", public), *preferred.items(), ("manager", "upstream")]
+    for column, value in wishes:
+        if len(narrower := where(results, **{column: value})):
+            results = narrower
+    return where(results, pair=pairs(results)[-1]).to_dict("records")[0]
+
+
+def pair_in(row: Row) -> str:
+    return f"{row['agentcore']}/{row['strands']}"
+
+
+def case_of(row: Row) -> Case:
+    return Case(row["scenario"], row["case"], row["batch_size"], row["gap_seconds"], row["seed"])
+
+
+def beside(results: pd.DataFrame, row: Row, vary: str = "") -> pd.DataFrame:
+    """The same run with every manager, and with every `pair`, `batch_size` or `gap_seconds` if told to vary it."""
+    same = {"pair": pair_in(row)} | {key: row[key] for key in ("scenario", "case", "batch_size", "gap_seconds", "seed")}
+    return where(results, **{column: value for column, value in same.items() if column != vary})

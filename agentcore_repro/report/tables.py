@@ -1,0 +1,75 @@
+"""The tables that several reports share."""
+
+from collections.abc import Callable
+from textwrap import shorten
+
+import pandas as pd
+
+from ..sweep import trace
+from . import rows, words
+from .blocks import Table
+
+
+def tally(some: pd.DataFrame) -> str:
+    """One cell for any number of runs."""
+    ran, failed = len(rows.decided(some)), len(rows.failed(some))
+    others = sorted(set(some["verdict"]) - {"pass", "fail"})
+    return ", ".join([*([f"✗ {failed} of {ran} fail" if failed else f"✓ {ran} pass"] if ran else []), *others])
+
+
+def by_release(results: pd.DataFrame, cells: Callable[[pd.DataFrame], dict[str, str]]) -> pd.DataFrame:
+    """A line for each manager and pair. Pairs whose cells are all alike share a line."""
+    lines = []
+    for manager, own in rows.by_manager(results):
+        alike: dict[tuple[tuple[str, str], ...], list[str]] = {}
+        for pair in rows.pairs(own):
+            alike.setdefault(tuple(cells(rows.where(own, pair=pair)).items()), []).append(pair)
+        for line, pairs in alike.items():
+            lines.append(
+                {"Manager": manager, words.SETTINGS["pair"]: words.span(rows.where(own, pair=pairs), own), **dict(line)}
+            )
+    return pd.DataFrame(lines)
+
+
+def verdicts(results: pd.DataFrame, by: str = "batch_size") -> Table:
+    """Runs that pass and fail, with a column for each `batch_size` or `gap_seconds`."""
+
+    def cells(some: pd.DataFrame) -> dict[str, str]:
+        return {words.setting(by, value): tally(group) for value, group in some.groupby(by)}
+
+    return Table(by_release(results, cells), f"Runs by release and {words.SETTINGS[by].lower()}.")
+
+
+def cases(results: pd.DataFrame, meanings: dict[str, str]) -> Table:
+    """Each case of a scenario with what it does, and each manager's runs of it."""
+    lines = [
+        {"Case": case, "What happens": meanings.get(str(case), "")}
+        | {manager: tally(own) for manager, own in rows.by_manager(some)}
+        for case, some in results.groupby("case", sort=False)
+    ]
+    return Table(pd.DataFrame(lines), "Runs by case, over all releases and settings.")
+
+
+def requests(row: rows.Row | None, steps: int = 4, folded: bool = False) -> Table:
+    """Play a row's run again, and list what the service saw in its first few steps that made requests."""
+    if row is None:
+        return Table(pd.DataFrame(), words.NO_FAILURE)
+    played = trace(rows.case_of(row), rows.pair_in(row), row["manager"])
+    made = pd.DataFrame(
+        played.get("trace", []), columns=["step", "seconds", "operation", "asks", "status", "returned", "fault"]
+    )
+    shown = made[made["step"].isin(made["step"].unique()[:steps])]
+    step = shown["step"].str.replace(r"\(.*", "", regex=True).mask(shown["step"].duplicated(), "")
+    found = shown["returned"].map(lambda events: words.count(int(events), "event"), na_action="ignore")
+    frame = pd.DataFrame(
+        {
+            "Step": step,
+            "Second": shown["seconds"].astype(int),
+            "Request": shown["operation"],
+            "Reads or writes": shown["asks"].map(lambda asks: shorten(asks, 200)),
+            "Reply": found.astype(object).fillna("HTTP " + shown["status"].astype(str)),
+            **({"Injected": "✗ " + shown["fault"].dropna()} if shown["fault"].notna().any() else {}),
+        }
+    )
+    more = f" These are the first {len(shown)} of its {len(made)} requests." if len(shown) < len(made) else ""
+    return Table(frame, f"{words.run_of(row)}. Outcome: {words.first_difference(played)}.{more}", folded=folded)
