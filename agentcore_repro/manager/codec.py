@@ -73,7 +73,7 @@ class Codec:
     def decode(self, items: list[Json]) -> list[SessionMessage]:
         """The messages in these items; none if the converter cannot read them."""
         try:
-            payload = [_conversational(*json.loads(item["blob"])) if "blob" in item else item for item in items]
+            payload = [_from_blob(item["blob"]) if "blob" in item else item for item in items]
             return list(self._converter.events_to_messages([{"payload": payload}]))
         except Exception:  # any converter, on anybody's data
             return []
@@ -106,6 +106,13 @@ def _conversational(text: str, role: str) -> Json:
 
 def _blob(text: str, role: str) -> Json:
     return {"blob": dumps([text, role])}
+
+
+def _from_blob(blob: str) -> Json:
+    match json.loads(blob):
+        case [str(text), str(role)]:
+            return _conversational(text, role)
+    return {}
 
 
 def _with_content(record: SessionMessage, content: list[Any]) -> SessionMessage:

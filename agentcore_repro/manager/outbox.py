@@ -15,6 +15,7 @@ from itertools import islice
 from strands.types.exceptions import SessionException
 
 from . import drafts, writers
+from .codec import Json
 from .drafts import Draft, Place
 from .event_log import EventLog, Write
 
@@ -68,14 +69,17 @@ class Outbox:
             self._chores.append(chore)
         self._release()
 
-    def rewrite(self, matches: Callable[[dict], bool], change: Callable[[Draft], Draft]) -> bool:
-        """Change the newest matching message if it has never been sent. Tells whether there was one."""
+    def unsent(self) -> list[Json]:
+        """The entries of the messages that have never been sent."""
         with self._lock:
-            for index, item in reversed(list(enumerate(self._line))):
-                if isinstance(item, Draft) and item.entry and matches(item.entry):
-                    self._line[index] = change(item)
-                    return True
-        return False
+            return [item.entry for item in self._line if isinstance(item, Draft) and item.entry]
+
+    def redraft(self, id: str, change: Callable[[Draft, int], Draft]) -> None:
+        """Change a message, given with its position, if it has never been sent."""
+        with self._lock:
+            for index, item in enumerate(list(self._line)):
+                if isinstance(item, Draft) and item.entry and item.entry["id"] == id:
+                    self._line[index] = change(item, item.entry["position"])
 
     def flush(self, *, messages_only: bool = False) -> Future[None]:
         """Send everything. The future fails with a `SessionException` if some of it could not be stored."""

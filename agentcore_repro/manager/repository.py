@@ -30,7 +30,7 @@ from .tool_context import without_tools
 
 logger = logging.getLogger(__name__)
 
-STATE_REFRESH = timedelta(days=1)  # events can expire after three days, and unchanged state must outlast that
+STATE_REFRESH = timedelta(hours=1)  # unchanged state is written again after this, or it would expire before its turns
 _BOOKKEEPING = {MARK, "after", "spill", "created_at", "updated_at"}
 
 
@@ -108,6 +108,7 @@ class EventRepository(SessionRepository):
             log.delete(event["eventId"])
         self._is_open = False
         self._totals.clear()
+        self._saved.clear()
 
     # Agents and orchestrators
 
@@ -189,13 +190,14 @@ class EventRepository(SessionRepository):
     def update_message(self, session_id: str, agent_id: str, session_message: SessionMessage, **kwargs: Any) -> None:
         """Replace a message where it stands, so that no event keeps its old content."""
         self._check(session_id)
-        message, wanted = session_message.to_message(), (agent_id, session_message.message_id)
-        if not self._persists or self._redraft(lambda entry: (entry["agent"], entry["position"]) == wanted, message):
+        if not self._persists:
             return
-        record = self._find(*wanted)
-        if record is None:
+        wanted = agent_id, session_message.message_id
+        unsent = (entry["id"] for entry in self._outbox.unsent() if (entry["agent"], entry["position"]) == wanted)
+        id = next(unsent, None) or getattr(self._find(*wanted), "id", None)
+        if id is None:
             raise SessionException(f"Message {session_message.message_id} does not exist")
-        self._redact(agent_id, record.id, message)
+        self._redact(agent_id, id, session_message.to_message())
         self.flush()
 
     def list_messages(
@@ -323,20 +325,18 @@ class EventRepository(SessionRepository):
         self._store(wait)
 
     def _remember(self, state: StateRecord) -> None:
-        self._saved.setdefault((state.kind, state.owner), (_content(state.data), state.event["eventTimestamp"]))
+        self._saved[state.kind, state.owner] = _content(state.data), state.event["eventTimestamp"]
 
     def _redact(self, agent_id: str, id: str, message: Message) -> None:
-        if not self._redraft(lambda entry: entry["id"] == id, message):
-            self._codec.encode(SessionMessage(message, 0))  # refuse here what the chore could never write
-            self._outbox.put_chore(partial(redact, self._log, self._codec, agent_id, id, deepcopy(message)))
+        """What has not been sent never is. The chore then sees to every copy that was."""
+        self._codec.encode(SessionMessage(message, 0))  # refuse here what the chore could never write
 
-    def _redraft(self, matches: Any, message: Message) -> bool:
-        def change(old: Draft) -> Draft:
-            id, agent_id, position = ((old.entry or {})[key] for key in ("id", "agent", "position"))
+        def redraft(old: Draft, position: int) -> Draft:
             new = drafts.message(self._codec, SessionMessage(message, position), id, agent_id, position, old.metadata)
             return replace(new, place=old.place)
 
-        return self._outbox.rewrite(matches, change)
+        self._outbox.redraft(id, redraft)
+        self._outbox.put_chore(partial(redact, self._log, self._codec, agent_id, id, deepcopy(message)))
 
     def _metadata(self, for_this_message: Json | None) -> Json:
         provided = self.config.metadata_provider() if self.config.metadata_provider else None

@@ -190,5 +190,5 @@ def _edited(newest_first: Iterable[MessageRecord | EditRecord]) -> Iterator[Mess
         elif record.id not in seen:
             seen.add(record.id)
             if record.id in edits:
-                record.stored.message["content"] = edits[record.id]
+                record.stored.to_message()["content"] = edits[record.id]
             yield record

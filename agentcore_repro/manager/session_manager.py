@@ -50,7 +50,7 @@ class FixedSessionManager(EventRepository, RepositorySessionManager):
         EventRepository.__init__(self, agentcore_memory_config, client, converter or AgentCoreMemoryConverter)
         self.session_repository = self
         self._is_new_session = False
-        self._latest_agent_message = {}
+        self._latest_agent_message, self._held_records = {}, {}
         self._transcripts: dict[str, Transcript] = {}
 
     @cached_property
@@ -77,9 +77,13 @@ class FixedSessionManager(EventRepository, RepositorySessionManager):
             if saved is None:
                 self.create_agent(self.session_id, self._snapshot(transcript), after=None, wait=False)
         if not is_known and agent.messages:
-            for message in agent.messages:
-                self._append(transcript, message, wait=False)
-            self._store(wait=True)
+            try:
+                for message in agent.messages:
+                    self._append(transcript, message, wait=False)
+                self._store(wait=True)
+            except Exception:
+                del self._transcripts[agent.agent_id]  # no agent came of it, so its id is free for another try
+                raise
 
     def append_message(self, message: Message, agent: Any, **kwargs: Any) -> None:
         transcript = self._transcript(agent)
@@ -121,6 +125,11 @@ class FixedSessionManager(EventRepository, RepositorySessionManager):
         if is_prompt and query and (context := recall(self.memory_client, self.config, query)):
             with self._transcripts.get(agent.agent_id, Transcript(agent)).lending(prompt):
                 prompt["content"].insert(0, {"text": context})
+
+    def delete_session(self, session_id: str, **kwargs: Any) -> None:
+        super().delete_session(session_id, **kwargs)
+        for transcript in self._transcripts.values():
+            transcript.forget()
 
     def close(self) -> None:
         """Return once everything is stored, or raise a `SessionException`. After a failure it can be called again."""
@@ -199,6 +208,9 @@ class FixedSessionManager(EventRepository, RepositorySessionManager):
         last = transcript.slots[-1] if transcript.slots else None
         try:
             self.append_message(message, agent)
+        except SessionException as error:
+            transcript.failure = error
+            raise
         finally:
             if (transcript.slots[-1] if transcript.slots else None) is last:  # a subclass left it out
                 transcript.slots.append(Slot(message))
@@ -226,9 +238,10 @@ class FixedSessionManager(EventRepository, RepositorySessionManager):
             self._catch_up(transcript)
         finally:
             transcript.is_invoking = False
+        stored = self._outbox.flush()
         if transcript.failure:  # Strands has wrapped it in an exception of its own
             raise transcript.failure
-        return self._outbox.flush()
+        return stored
 
     def _on_orchestrator_step(self, event: Any) -> Future[None]:
         self.sync_multi_agent(event.source, wait=False)
@@ -254,8 +267,16 @@ class FixedSessionManager(EventRepository, RepositorySessionManager):
     def _transcript(self, agent: Any) -> Transcript:
         if agent.agent_id not in self._transcripts:  # a subclass's `initialize` did not call ours
             self._transcripts[agent.agent_id] = transcript = Transcript(agent)
-            if self.read_agent(self.session_id, agent.agent_id) is None:
-                self.create_agent(self.session_id, self._snapshot(transcript), wait=False)
+            with self._reading():
+                history = self._history(agent.agent_id)
+                if not voice.is_voice(agent):
+                    transcript.begin(
+                        history.start, history.last_removed(), agent.conversation_manager.removed_message_count
+                    )
+                for record in history.since(history.start):
+                    transcript.slots.append(Slot(record.stored.to_message(), record.id, record.stored.message_id))
+                if self.read_agent(self.session_id, agent.agent_id) is None:
+                    self.create_agent(self.session_id, self._snapshot(transcript), wait=False)
         return self._transcripts[agent.agent_id]
 
     def _restore(self, transcript: Transcript, saved: SessionAgent | None, history: History) -> None:
@@ -318,7 +339,7 @@ class FixedSessionManager(EventRepository, RepositorySessionManager):
 
     def _catch_up(self, transcript: Transcript) -> None:
         """Queue whatever has changed without a hook to tell of it."""
-        for slot in transcript.edits():
-            self._put(drafts.edit(slot.id or "", slot.message["content"]))
+        for message_id, content in transcript.edits():
+            self._put(drafts.edit(message_id, content))
         transcript.versions = None
         self.sync_agent(transcript.agent)

@@ -70,12 +70,17 @@ class Transcript:
         while len(self.slots) > len(live) and self.slots[0].message not in live:  # cleared or cut by hand
             self._drop()
 
-    def edits(self) -> Iterator[Slot]:
+    def edits(self) -> Iterator[tuple[str, list]]:
         """The messages changed in place since they were stored, as when an overflow truncates a tool result."""
-        for slot in self.slots:
-            if slot.content is not None and slot.content != slot.message["content"]:
-                yield slot
-                slot.content = deepcopy(slot.message["content"])
+        for slot in list(self.slots):
+            if slot.id and slot.content is not None and slot.content != (content := self._own_content(slot.message)):
+                yield slot.id, content
+                slot.content = deepcopy(content)
+
+    def forget(self) -> None:
+        """Nothing that the agent holds is stored any more."""
+        self.slots = deque(Slot(slot.message) for slot in self.slots)
+        self.start, self.last_removed = 0, None
 
     def holding(self, message: Message) -> list[Slot]:
         """The slots of a message, which a retried prompt has several of; else the latest with its role."""
@@ -94,8 +99,9 @@ class Transcript:
         try:
             yield
         finally:
-            if added := [block for block in message["content"] if not _holds(own, block)]:
-                self._lent.append((message, added if len(added) < len(message["content"]) else []))
+            added = [block for block in message["content"] if not _holds(own, block)]
+            if added and len(own) + len(added) == len(message["content"]):  # else reworded, and nothing to take back
+                self._lent.append((message, added))
             for slot in self.slots:
                 if slot.message is message and slot.content is not None:
                     slot.content = deepcopy(self._own_content(message))

@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any
@@ -16,9 +15,7 @@ from .checker import Json, Snapshot
 from .steps import Image, Repeat, Scenario, text_of
 
 
-def new_agent(
-    scenario: Scenario, agent_id: str, manager: Any = None, on_tool: Callable[[str], None] = lambda id: None
-) -> Any:
+def new_agent(scenario: Scenario, agent_id: str, manager: Any = None) -> Any:
     conversation: Any = SlidingWindowConversationManager(40 if scenario.window is None else scenario.window)
     if scenario.summarize:
         conversation = SummarizingConversationManager(preserve_recent_messages=2)
@@ -27,7 +24,7 @@ def new_agent(
         agent_id=agent_id,
         name=agent_id,
         messages=[_message(index, text) for index, text in enumerate(scenario.preload)],
-        tools=model.tools(on_tool),
+        tools=list(model.tools()),
         conversation_manager=conversation,
         session_manager=manager,
         callback_handler=None,

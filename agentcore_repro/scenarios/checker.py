@@ -97,15 +97,14 @@ def holds(events: list[Json], text: str, kind: str | None = None) -> bool:
     """Whether any item, or any of one kind, has this text, however often JSON has escaped it."""
     forms = {text, once := json.dumps(text)[1:-1], json.dumps(once)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
     for item in (item for event in events for item in event["payload"] if kind is None or kind in item):
-        stored = item["conversational"]["content"]["text"] if "conversational" in item else str(item.get("blob"))
-        if any(form in stored for form in forms):
+        if any(form in _text(item) for form in forms):
             return True
     return False
 
 
 def message_count(event: Json) -> int:
-    """Upstream's format has a message as a conversational item, or as a blob that holds a list."""
-    return sum("conversational" in item or str(item.get("blob")).startswith("[") for item in event["payload"])
+    """Upstream's format has a message as a JSON object in a conversational item, or as a list in a blob."""
+    return sum(_text(item).startswith("{" if "conversational" in item else "[") for item in event["payload"])
 
 
 def state_type(event: Json) -> str | None:
@@ -130,6 +129,10 @@ def _other_differences(restored: Snapshot, twin: Snapshot) -> list[str]:
     if restored.interrupts != twin.interrupts:
         found.append("the pending interrupt is lost" if twin.interrupts else "an answered interrupt is pending again")
     return found
+
+
+def _text(item: Json) -> str:
+    return item["conversational"]["content"]["text"] if "conversational" in item else str(item.get("blob"))
 
 
 def _texts(messages: list[Json]) -> list[Json]:

@@ -34,8 +34,7 @@ class StoredSession:
 
     def __init__(self, fake: FakeMemory, manager: str, length: int, session_id: str = "session") -> None:
         self.fake, self._class, self._boto = fake, load(manager), fake.boto_session()
-        self._where = {"memory_id": fake.memory_id, "actor_id": "actor", "session_id": session_id}
-        self._tools = model.tools()
+        self._where: dict[str, Any] = {"memory_id": fake.memory_id, "actor_id": "actor", "session_id": session_id}
         with self.new_manager(Workload()) as writer:
             agent = Agent(model=model.ScriptedModel(), session_manager=writer)
             for index in range(length):  # the calls that Strands' hooks make, without the model's time
@@ -56,7 +55,7 @@ class StoredSession:
         scripted = model.ScriptedModel(MODEL_CALL)
         scripted.script.extend(model.script("turn", ("lookup",) * workload.tool_calls, "An answer."))
         messages = None if manager else deepcopy(self._window)
-        return Agent(scripted, messages, self._tools, callback_handler=None, session_manager=manager)
+        return Agent(scripted, messages, list(model.tools()), callback_handler=None, session_manager=manager)
 
     def time_request(self, workload: Workload, with_manager: bool) -> float:
         prompt = agents.prompt_of(("A question.", Image(workload.attachment)) if workload.attachment else "A question.")

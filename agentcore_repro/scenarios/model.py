@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from strands import tool
@@ -36,6 +37,7 @@ class ScriptedModel(Model):
         self.sent: list[list[Any]] = []
         self.redacted: list[Any] = []
         self.seconds = seconds
+        self.on_tool: Callable[[str], None] = lambda id: None  # told of each call as it runs
 
     def update_config(self, **config: Any) -> None:
         pass
@@ -76,13 +78,14 @@ def script(name: str, tools: tuple[str, ...], reply: str, **flags: bool) -> list
     return [*replies, last]
 
 
-def tools(on_run: Callable[[str], None] = lambda id: None) -> list[Any]:
+@cache
+def tools() -> list[Any]:
     """The scripted tools. They are async, so that parallel calls finish in a fixed order."""
 
     def make(name: str, content: Callable[[str], Any]) -> Any:
         @tool(name=name, description=name)
         async def run(id: str, agent: Any = None) -> dict[str, Any]:
-            on_run(id)
+            agent.model.on_tool(id)
             if name == "remember":
                 agent.state.set("remembered", id)
             return {"status": "success", "content": [content(f"result of {id}.")]}

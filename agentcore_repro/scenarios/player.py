@@ -214,7 +214,8 @@ class Player(ExitStack):
         pair = self.pair(agent_id)
         if pair.agent is not None and pair.agent._session_manager is self.manager:
             return
-        pair.agent = agents.new_agent(self.scenario, agent_id, self.open_manager(), self._on_tool)
+        pair.agent = agents.new_agent(self.scenario, agent_id, self.open_manager())
+        pair.agent.model.on_tool = self._on_tool
         pair.agent.hooks.add_callback(MessageAddedEvent, lambda event: self._note(pair))
         if not self.scenario.flush_interval:
             self.stage.settle()  # so that faults meet the same requests on every run

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import singledispatch
 from typing import Any
@@ -12,6 +13,7 @@ from strands.types.session import Session, SessionAgent, SessionMessage, Session
 from . import agents, checker, model, voice
 from .managers import NAMESPACE, Unsupported
 from .player import Player
+from .stage import Refused
 from .steps import Call, DeleteSession, Extractable, Foreign, Orchestrate, ReadBack, Remember, Step, Stored, text_of
 
 
@@ -57,7 +59,8 @@ def _upstream_events(twin: Any, session_id: str, step: Stored) -> Iterator[dict[
 @perform.register
 def _foreign(step: Foreign, player: Player) -> None:
     payload = [{"conversational": {"content": {"text": step.text}, "role": "USER"}}]
-    player.stage.create_event(payload=payload, eventTimestamp=time.time())
+    with suppress(Refused):  # an outage hits other programs too
+        player.stage.create_event(payload=payload, eventTimestamp=time.time())
 
 
 @perform.register

@@ -14,6 +14,10 @@ from ..fake import ClockSkew, FakeMemory, Latency, Request
 Json = dict[str, Any]
 
 
+class Refused(Exception):
+    """The service did not take an event."""
+
+
 class Stage(Protocol):
     """The fake, or the real service. Steps that inject faults or seed records need `fake`."""
 
@@ -75,7 +79,7 @@ class FakeStage:
         reply = self._fake.answer("POST", f"/memories/{self.memory_id}/events", json.dumps(body).encode())
         self._fake.recording = True
         if reply.status != 201:
-            raise RuntimeError(f"could not seed an event: {reply.body!r}")
+            raise Refused(f"could not seed an event: {reply.body!r}")
 
     def settle(self, seconds: float = 2) -> bool:
         deadline = time.monotonic() + seconds
