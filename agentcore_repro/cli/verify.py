@@ -3,7 +3,6 @@
 import argparse
 import sys
 from collections import Counter
-from importlib import import_module
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -43,19 +42,19 @@ def main(args: argparse.Namespace) -> int:
         raise UsageError("--report shows scenarios of the catalog; name some, or leave out --search")
     if args.junit:
         writable(args.junit)
-    report = import_module("..report", __package__) if args.report else None  # a missing extra shows before the run
+    if args.report:
+        from .. import report  # not on the base install, and better found missing before the run than after
     with TemporaryDirectory() as folder:
-        journal = Path(folder, "journal") if report else None  # the report shows these very rows
+        journal = Path(folder, "journal") if args.report else None  # the report shows these very rows
         options = {"against": args.against, "seed": args.seed}
         result = verify(target, scenarios, search=args.search, journal=journal, timeout=args.timeout, **options)
         _print(result)
         if args.junit:
             write_junit(result, args.junit)
-        if report:
-            given = {name: value for name, value in options.items() if value}
-            report.run(
-                ["verify"], {"target": target, "scenarios": scenarios, **given}, out=args.report, journal=journal
-            )
+        if args.report:
+            parameters = {"target": target, "scenarios": scenarios} | {k: v for k, v in options.items() if v}
+            if report.run(["verify"], parameters, out=args.report, journal=journal):
+                return result.exit_code or 2
     return result.exit_code
 
 

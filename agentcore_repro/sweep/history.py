@@ -1,10 +1,13 @@
 """Since when, until when, and whose doing: what a sweep's rows say about a line of releases.
 
-A symptom is a scenario's case, at any batch size or gap. Every release is run, since a symptom can come back.
+A symptom is a scenario's case, at any gap. Each batch size has a history of its own: a fault of batching that is
+older would otherwise hide the release that broke the same case for everyone.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby, pairwise
+from typing import Any
 
 import pandas as pd
 from packaging.version import Version
@@ -12,31 +15,32 @@ from packaging.version import Version
 from .interpreters import AGENTCORE, STRANDS
 
 SYMPTOM = ["scenario", "case"]
+SERIES = [*SYMPTOM, "batch_size"]
 PRECEDENCE = ["fail", "error", "pass", "incompatible", "unsupported"]  # among the rows of one symptom on one pair
 DECIDED = ("pass", "fail")
 NOT_RUN = "not run"
 
+Verdicts = dict[Any, str]  # by pair
+
 
 def symptom_verdicts(results: pd.DataFrame, manager: str = "upstream") -> pd.DataFrame:
-    """A verdict for each symptom (rows) on each `agentcore/strands` pair (columns, oldest first).
+    """The worst verdict of each symptom (rows) on each `agentcore/strands` pair (columns, oldest first).
 
     The pairs that were run only to cross a boundary are left out.
     """
-    return _verdicts(results[~results["crossed"]], manager)
+    return _verdicts(results[~results["crossed"]], manager, SYMPTOM)
 
 
 def boundaries(results: pd.DataFrame, manager: str = "upstream") -> pd.DataFrame:
     """Each place where a symptom `appears` or `disappears`, the verdicts on the two crossed pairs, and the cause."""
-    on_every_pair = dict(_lines(_verdicts(results, manager)))
     rows = []
-    for symptom, line in _lines(symptom_verdicts(results, manager)):
+    for series, line, on_every_pair in _lines(results, manager):
         for before, after in pairwise(pair for pair in line if line[pair] in DECIDED):
             if line[before] != line[after]:
-                alone = [on_every_pair[symptom].get(pair, NOT_RUN) for pair in crossed_pairs(before, after)]
                 change = "appears" if line[after] == "fail" else "disappears"
-                rows.append([*symptom, change, before, after, *alone, _cause(line[after], *alone)])
-    columns = [*SYMPTOM, "change", "before", "after", "new_agentcore_only", "new_strands_only", "cause"]
-    return pd.DataFrame(rows, columns=columns)
+                alone = [on_every_pair.get(pair, NOT_RUN) for pair in crossed_pairs(before, after)]
+                rows.append([*series, change, before, after, *alone, _cause(before, after, on_every_pair)])
+    return _merge_batch_sizes(rows, ["change", "before", "after", "new_agentcore_only", "new_strands_only", "cause"])
 
 
 def affected_ranges(results: pd.DataFrame, manager: str = "upstream") -> pd.DataFrame:
@@ -45,20 +49,18 @@ def affected_ranges(results: pd.DataFrame, manager: str = "upstream") -> pd.Data
     `broken_by` is empty where no earlier pair passes, `fixed_in` and `fixed_by` where no later one does.
     A pair that neither passes nor fails ends no stretch; those between its first and last are named in `no_verdict`.
     """
-    changes = boundaries(results, manager)
-    causes = changes.set_index([*SYMPTOM, "after"])["cause"].to_dict()
     rows = []
-    for symptom, line in _lines(symptom_verdicts(results, manager)):
+    for series, line, on_every_pair in _lines(results, manager):
         pairs = list(line)
         decided = [pair for pair in pairs if line[pair] in DECIDED]
-        following = dict(pairwise(decided))
         for bad in [list(stretch) for verdict, stretch in groupby(decided, line.get) if verdict == "fail"]:
-            first, last, fixed = bad[0], bad[-1], following.get(bad[-1], "")
+            first, last = bad[0], bad[-1]
+            last_good, fixed = ["", *decided][decided.index(first)], [*decided, ""][decided.index(last) + 1]
+            broken_by = last_good and _cause(last_good, first, on_every_pair)
+            fixed_by = fixed and _cause(last, fixed, on_every_pair)
             unknown = ", ".join(pair for pair in pairs[pairs.index(first) : pairs.index(last)] if pair not in bad)
-            broken_by, fixed_by = (causes.get((*symptom, pair), "") for pair in (first, fixed))
-            rows.append([*symptom, first, broken_by, last, fixed, fixed_by, unknown])
-    columns = [*SYMPTOM, "first_bad", "broken_by", "last_bad", "fixed_in", "fixed_by", "no_verdict"]
-    return pd.DataFrame(rows, columns=columns)
+            rows.append([*series, first, broken_by, last, fixed, fixed_by, unknown])
+    return _merge_batch_sizes(rows, ["first_bad", "broken_by", "last_bad", "fixed_in", "fixed_by", "no_verdict"])
 
 
 def crossed_pairs(before: str, after: str) -> tuple[str, str]:
@@ -67,8 +69,10 @@ def crossed_pairs(before: str, after: str) -> tuple[str, str]:
     return f"{new_agentcore}/{old_strands}", f"{old_agentcore}/{new_strands}"
 
 
-def _cause(new: str, new_agentcore_only: str, new_strands_only: str) -> str:
+def _cause(before: str, after: str, verdicts: Verdicts) -> str:
     """The package whose release changes the verdict while the other package is held still."""
+    new = verdicts[after]
+    new_agentcore_only, new_strands_only = (verdicts.get(pair, NOT_RUN) for pair in crossed_pairs(before, after))
     if new_agentcore_only == new_strands_only and new_strands_only in DECIDED:
         return "either alone" if new_strands_only == new else "both together"
     if new_agentcore_only in DECIDED:
@@ -78,15 +82,28 @@ def _cause(new: str, new_agentcore_only: str, new_strands_only: str) -> str:
     return "unknown" if {new_agentcore_only, new_strands_only} & {NOT_RUN, "error"} else "inseparable"
 
 
-def _verdicts(results: pd.DataFrame, manager: str) -> pd.DataFrame:
+def _verdicts(results: pd.DataFrame, manager: str, by: list[str]) -> pd.DataFrame:
     rows = results[results["manager"] == manager]
     rows = rows.assign(sdk=rows["agentcore"] + "/" + rows["strands"])
-    worst = rows.groupby([*SYMPTOM, "sdk"])["verdict"].agg(lambda verdicts: min(verdicts, key=PRECEDENCE.index))
-    symptoms = pd.MultiIndex.from_frame(rows[SYMPTOM].drop_duplicates())
+    worst = rows.groupby([*by, "sdk"])["verdict"].agg(lambda verdicts: min(verdicts, key=PRECEDENCE.index))
+    symptoms = pd.MultiIndex.from_frame(rows[by].drop_duplicates())
     pairs = sorted(set(rows["sdk"]), key=lambda pair: [Version(version) for version in pair.split("/")])
     return worst.unstack().reindex(index=symptoms, columns=pairs).fillna(NOT_RUN)
 
 
-def _lines(verdicts: pd.DataFrame) -> Iterator[tuple[tuple[str, str], dict[str, str]]]:
-    for symptom, line in zip(verdicts.index, verdicts.to_numpy(), strict=True):
-        yield symptom, dict(zip(verdicts.columns, line, strict=True))
+def _lines(results: pd.DataFrame, manager: str) -> Iterator[tuple[Any, Verdicts, Verdicts]]:
+    """For each symptom and batch size, the verdicts along the line of releases, and those with the crossed pairs."""
+    line, every = (
+        _verdicts(rows, manager, SERIES).to_dict("index") for rows in (results[~results["crossed"]], results)
+    )
+    for series, verdicts in line.items():
+        yield series, verdicts, every[series]
+
+
+def _merge_batch_sizes(rows: list[list[Any]], columns: list[str]) -> pd.DataFrame:
+    """Rows that differ only in their batch size become one."""
+    sizes = defaultdict(list)
+    for scenario, case, size, *rest in rows:
+        sizes[scenario, case, *rest].append(str(size))
+    merged = [[scenario, case, ", ".join(at), *rest] for (scenario, case, *rest), at in sizes.items()]
+    return pd.DataFrame(merged, columns=[*SYMPTOM, "batch_sizes", *columns])

@@ -113,5 +113,6 @@ def _crossing_jobs(results: pd.DataFrame, swept: list[Pair], chosen: list[Case])
         for agentcore, strands in (pair.split("/") for pair in crossed_pairs(boundary["before"], boundary["after"]))
         for case in chosen
         if (case.scenario, case.case) == (boundary["scenario"], boundary["case"])
+        and str(case.batch_size) in boundary["batch_sizes"].split(", ")
     )
     return [job for job in dict.fromkeys(jobs) if job.sdk not in swept]

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -22,7 +23,9 @@ def releases(verdicts):
 
 def test_a_symptom_that_comes_back_has_two_ranges():
     line = releases(["unsupported", "fail", "incompatible", "fail", "pass", "fail"])
-    assert affected_ranges(results(line[::-1])).drop(columns=["scenario", "case"]).to_numpy().tolist() == [
+    assert affected_ranges(results(line[::-1])).drop(
+        columns=["scenario", "case", "batch_sizes"]
+    ).to_numpy().tolist() == [
         ["1.8/2.0", "", "1.10/2.0", "1.11/2.0", "bedrock-agentcore", "1.9/2.0"],
         ["1.12/2.0", "bedrock-agentcore", "1.12/2.0", "", "", ""],
     ]
@@ -49,6 +52,15 @@ def test_the_crossed_pairs_name_the_cause(new_agentcore_only, new_strands_only, 
         ["appears", "1/1", "2/2", cause]
     ]
     assert list(symptom_verdicts(rows).columns) == ["1/1", "2/2"]
+
+
+def test_an_older_fault_of_batching_does_not_hide_a_newer_one_for_everyone():
+    batched = results(releases(["fail", "fail"]))
+    rows = pd.concat([results(releases(["pass", "fail"])), *(batched.assign(batch_size=size) for size in (2, 10))])
+    assert affected_ranges(rows)[["batch_sizes", "first_bad", "broken_by"]].to_numpy().tolist() == [
+        ["1", "1.8/2.0", "bedrock-agentcore"],
+        ["2, 10", "1.7/2.0", ""],
+    ]
 
 
 def test_nobody_is_blamed_without_the_crossed_pairs():
