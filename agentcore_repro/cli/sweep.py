@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import pandas as pd
@@ -29,9 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workers", type=int, metavar="N", help="worker processes (default: one a core)")
     parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="when a case counts as hung")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's cluster")
+    parser.add_argument(
+        "--memory-id", metavar="ID", help="run on this real memory and the installed SDK, as `live` does"
+    )
+    parser.add_argument("--region", help="the region of --memory-id")
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.memory_id is not None or args.region:
+        return import_module(".live", __package__).from_sweep(args)
     history = "all" in (args.sdk or [])
     with _cluster(args.scheduler) as (executor, threads):
         results = sweep(

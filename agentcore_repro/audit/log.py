@@ -1,0 +1,84 @@
+"""A session's events as what they record, oldest first."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from bedrock_agentcore.memory.integrations.strands.bedrock_converter import AgentCoreMemoryConverter
+from bedrock_agentcore.memory.integrations.strands.converters import OpenAIConverseConverter
+
+from ..manager.codec import Codec, Json
+from ..manager.records import AGENT, SESSION, MessageRecord, Record, StateRecord
+from ..manager.restore import Scan
+
+
+class Saved(NamedTuple):
+    """What an agent gets back from a snapshot."""
+
+    state: Json
+    offset: int
+    is_interrupted: bool
+
+
+BLANK = Saved({}, 0, False)
+
+
+@dataclass
+class Snapshot:
+    """One saved agent. Upstream packs several into one event when it batches."""
+
+    record: StateRecord
+    created: datetime
+    updated: datetime
+    saved: Saved
+
+
+class Log:
+    def __init__(self, events: list[Json], converter: Any = None) -> None:
+        self.events = events  # newest first
+        self.converter = converter or _converter_of(events)
+        self.scan = Scan(events, Codec(self.converter))
+        self.records = list(self.scan)[::-1]
+        self.messages = [record for record in self.records if isinstance(record, MessageRecord)]
+        self.markers = list(self.scan.states(SESSION))[::-1]
+        self.agents: dict[str, list[Snapshot]] = {}
+        for record in list(self.scan.states(AGENT))[::-1]:
+            batch = [] if record.is_ours else [json.loads(item["blob"]) for item in record.event["payload"][:-1]]
+            self.agents.setdefault(record.owner, []).extend(_snapshot(record, data) for data in [*batch, record.data])
+
+    @property
+    def has_dates(self) -> bool:
+        """Whether messages keep the time at which they were said. Other converters make one up as they read."""
+        return self.converter is AgentCoreMemoryConverter
+
+
+def is_upstreams(record: Record) -> bool:
+    if isinstance(record, StateRecord):
+        return not record.is_ours
+    return isinstance(record, MessageRecord) and record.position is None
+
+
+def saved_in(data: Json) -> Saved:
+    offset = data.get("conversation_manager_state", {}).get("removed_message_count", 0)
+    interrupts = data.get("_internal_state", {}).get("interrupt_state", {})
+    return Saved(data["state"], offset, bool(interrupts.get("activated")))
+
+
+def date_in(record: StateRecord, key: str = "created_at", data: Json | None = None) -> datetime:
+    text = (data or record.data).get(key)
+    return datetime.fromisoformat(text).astimezone(UTC) if text else record.event["eventTimestamp"]
+
+
+def _snapshot(record: StateRecord, data: Json) -> Snapshot:
+    created, updated = (date_in(record, key, data) for key in ("created_at", "updated_at"))
+    return Snapshot(record, created, updated, saved_in(data))
+
+
+def _converter_of(events: list[Json]) -> Any:
+    """Of upstream's two converters, the one that reads more of the newest messages."""
+    sample = [event["payload"][:1] for event in events[:200]]
+    return max(
+        (AgentCoreMemoryConverter, OpenAIConverseConverter),
+        key=lambda converter: sum(bool(Codec(converter).decode(items)) for items in sample),
+    )

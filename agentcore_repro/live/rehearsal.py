@@ -1,0 +1,50 @@
+"""A run played on the fake first. That counts its requests, and gives the answers to hold the service's against."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from ..manager.codec import Json
+from ..scenarios.catalog import Case
+from ..scenarios.runner import run_case
+from ..scenarios.stage import FakeStage
+from . import behaviours
+
+
+class Rehearsed(NamedTuple):
+    answer: str
+    requests: int  # with those of the clean-up
+
+
+class _Stage(FakeStage):
+    """Counts the looks at the session, which cost a request each on the service."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._looks = 0
+        self._client: Any = None
+
+    def events(self) -> list[Json]:
+        self._looks += 1
+        return super().events()
+
+    def call(self, operation: str, **params: Any) -> Json:
+        self._client = self._client or self.boto_session().client("bedrock-agentcore")
+        where = {"memoryId": self.memory_id, "actorId": self.actor_id, "sessionId": self.session_id}
+        return dict(getattr(self._client, operation)(**where | params))
+
+    def requests(self) -> int:
+        return len(self._fake.requests) + self._looks + 1 + len(super().events())
+
+
+def rehearse_case(case: Case, manager: str) -> Rehearsed:
+    def play() -> Rehearsed:
+        stage = _Stage()
+        return Rehearsed(run_case(case, manager, stage=stage)["verdict"], stage.requests())
+
+    with ThreadPoolExecutor(1) as thread:  # a play runs event loops, and a notebook's thread already has one
+        return thread.submit(play).result()
+
+
+def rehearse_behaviour(behaviour: str) -> Rehearsed:
+    stage: Any = _Stage()
+    return Rehearsed(behaviours.observe(behaviour, stage), stage.requests())
