@@ -15,9 +15,8 @@ import pandas as pd
 from ..sweep import matrix
 from ..sweep.files import replace_file
 from ..sweep.interpreters import AGENTCORE, STRANDS
-from ..sweep.jobs import case_label
 from ..sweep.results import write_results
-from . import rows
+from . import rows, words
 from .blocks import Findings, Plot
 from .privacy import scrub
 from .repro import repro_script
@@ -62,8 +61,8 @@ def require_sound(results: pd.DataFrame) -> None:
     bad = results[(verdicts == "error") | (results["manager"] == "fixed") & is_wrong]
     if len(bad):
         row = bad.to_dict("records")[0]
-        where = f"{row['manager']} on {row['agentcore']}/{row['strands']}, {row['scenario']} ({case_label(row)})"
-        raise Unsound(f"{len(bad)} of {len(results)} runs; the first is {where}: {row['verdict']}: {row['detail']}")
+        first = f"{words.run_of(row)}: {row['verdict']}: {row['detail']}"
+        raise Unsound(f"{len(bad)} of {len(results)} runs; the first is {first}")
 
 
 def publish(

@@ -114,7 +114,8 @@ def counts(results: pd.DataFrame, row: rows.Row, vary: tuple[str, ...] = ("pair"
     legend(made)
     gap = f", gap {words.duration(row['gap_seconds'])}" if "gap_seconds" in vary else ""
     base = f"{rows.pair_in(row)}{gap}, batch size {row['batch_size']}"
-    return Plot(made, f"Messages at the restore, in the case {row['case']}. Each panel changes one setting of {base}.")
+    when = "at the first restore that differs from the twin, or else at the last"
+    return Plot(made, f"Messages in the case {row['case']}, {when}. Each panel changes one setting of {base}.")
 
 
 def _draw_counts(axes: Axes, runs: pd.DataFrame) -> None:
@@ -130,3 +131,11 @@ def _draw_counts(axes: Axes, runs: pd.DataFrame) -> None:
             axes.text(at + 0.22, got, f"{got:g}", ha="center", va="bottom", color=RED, weight="bold")
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.margins(y=0.25)
+
+
+def wilson(share: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The 95% interval of a share, which stays sound at 0 and 1."""
+    z = 1.96
+    centre = share + z**2 / (2 * trials)
+    half = z * np.sqrt(share * (1 - share) / trials + z**2 / (4 * trials**2))
+    return (centre - half) / (1 + z**2 / trials), (centre + half) / (1 + z**2 / trials)

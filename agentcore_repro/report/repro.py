@@ -5,9 +5,8 @@ from textwrap import fill
 from ..scenarios.catalog import SCENARIOS, scenario_of
 from ..scenarios.source import as_python
 from ..sweep.interpreters import AGENTCORE, STRANDS
-from ..sweep.jobs import case_label
 from .rows import Row, case_of
-from .words import SECURITY
+from .words import SECURITY, case_in
 
 COMMAND = "uv run --with CHECKOUT_OR_GIT_URL {script}"
 PLACEHOLDER = (
@@ -18,7 +17,7 @@ PLACEHOLDER = (
 def repro_script(row: Row) -> str:
     entry = SCENARIOS[row["scenario"]]
     paragraphs = [
-        f"{entry.title}: {row['scenario']} ({case_label(row)}). Exits non-zero on the bug. It needs no AWS account.",
+        f"{entry.title}: {case_in(row)}. Exits non-zero on the bug. It needs no AWS account.",
         f"    {COMMAND.format(script='THIS_FILE')}",
         PLACEHOLDER,
         *([SECURITY] if entry.is_leak else []),

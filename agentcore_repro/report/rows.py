@@ -10,6 +10,8 @@ from ..sweep.history import DECIDED
 
 Row = dict[Any, Any]
 
+CASE = ("scenario", "case", "batch_size", "gap_seconds", "seed")
+
 
 def pair_of(results: pd.DataFrame) -> "pd.Series[str]":
     return results["agentcore"] + "/" + results["strands"]
@@ -65,10 +67,15 @@ def pair_in(row: Row) -> str:
 
 
 def case_of(row: Row) -> Case:
-    return Case(row["scenario"], row["case"], row["batch_size"], row["gap_seconds"], row["seed"])
+    return Case(**{key: row[key] for key in CASE})
 
 
 def beside(results: pd.DataFrame, row: Row, vary: str = "") -> pd.DataFrame:
     """The same run with every manager, and with every `pair`, `batch_size` or `gap_seconds` if told to vary it."""
-    same = {"pair": pair_in(row)} | {key: row[key] for key in ("scenario", "case", "batch_size", "gap_seconds", "seed")}
+    same = {"pair": pair_in(row)} | {key: row[key] for key in CASE}
     return where(results, **{column: value for column, value in same.items() if column != vary})
+
+
+def joined(*results: pd.DataFrame) -> pd.DataFrame:
+    """Several sweeps as one, with each run once."""
+    return pd.concat(results).drop_duplicates(["agentcore", "strands", "manager", *CASE], ignore_index=True)

@@ -17,6 +17,11 @@ def tally(some: pd.DataFrame) -> str:
     return ", ".join([*([f"✗ {failed} of {ran} fail" if failed else f"✓ {ran} pass"] if ran else []), *others])
 
 
+def outcome(row: rows.Row) -> str:
+    """One cell for one run."""
+    return {"pass": "✓", "fail": f"✗ {words.first_difference(row)}"}.get(row["verdict"], row["verdict"])
+
+
 def by_release(results: pd.DataFrame, cells: Callable[[pd.DataFrame], dict[str, str]]) -> pd.DataFrame:
     """A line for each manager and pair. Pairs whose cells are all alike share a line."""
     lines = []
@@ -31,13 +36,11 @@ def by_release(results: pd.DataFrame, cells: Callable[[pd.DataFrame], dict[str, 
     return pd.DataFrame(lines)
 
 
-def verdicts(results: pd.DataFrame, by: str = "batch_size") -> Table:
-    """Runs that pass and fail, with a column for each `batch_size` or `gap_seconds`."""
-
+def verdicts(results: pd.DataFrame) -> Table:
     def cells(some: pd.DataFrame) -> dict[str, str]:
-        return {words.setting(by, value): tally(group) for value, group in some.groupby(by)}
+        return {f"Batch {size}": tally(group) for size, group in some.groupby("batch_size")}
 
-    return Table(by_release(results, cells), f"Runs by release and {words.SETTINGS[by].lower()}.")
+    return Table(by_release(results, cells), "Runs on each pair, by batch size. Pairs that fare alike share a line.")
 
 
 def cases(results: pd.DataFrame, meanings: dict[str, str]) -> Table:
@@ -59,7 +62,9 @@ def requests(row: rows.Row | None, steps: int = 4, folded: bool = False) -> Tabl
         played.get("trace", []), columns=["step", "seconds", "operation", "asks", "status", "returned", "fault"]
     )
     shown = made[made["step"].isin(made["step"].unique()[:steps])]
-    step = shown["step"].str.replace(r"\(.*", "", regex=True).mask(shown["step"].duplicated(), "")
+    step = (
+        shown["step"].str.replace(r"\(.*", "", regex=True).str.replace(" ", "\xa0").mask(shown["step"].duplicated(), "")
+    )
     found = shown["returned"].map(lambda events: words.count(int(events), "event"), na_action="ignore")
     frame = pd.DataFrame(
         {
@@ -67,7 +72,7 @@ def requests(row: rows.Row | None, steps: int = 4, folded: bool = False) -> Tabl
             "Second": shown["seconds"].astype(int),
             "Request": shown["operation"],
             "Reads or writes": shown["asks"].map(lambda asks: shorten(asks, 200)),
-            "Reply": found.astype(object).fillna("HTTP " + shown["status"].astype(str)),
+            "Reply": found.astype(object).fillna(shown["status"].astype(str)),
             **({"Injected": "✗ " + shown["fault"].dropna()} if shown["fault"].notna().any() else {}),
         }
     )

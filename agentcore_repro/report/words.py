@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from typing import Any
 
 import pandas as pd
 
@@ -16,6 +15,8 @@ SECURITY = (
     "Until then, post nothing that shows it."
 )
 SETTINGS = {"pair": "bedrock-agentcore / Strands", "gap_seconds": "Gap", "batch_size": "Batch size"}
+TWIN = "a restored agent equals its twin: the same agent, never restarted."
+SIMULATED = "The SDKs are real; the service is a fake, and its faults are injected. Nothing was run against AWS."
 NO_FAILURE = "No run failed, so there is none to show."
 NOTHING_RAN = "No run reached a verdict, so there is nothing to show."
 
@@ -80,8 +81,12 @@ def affected(results: pd.DataFrame) -> str:
     return f"bedrock-agentcore/strands-agents {reach(failed, upstream)}." if len(failed) else "none of the pairs tried."
 
 
+def case_in(row: rows.Row) -> str:
+    return f"{row['scenario']} ({case_label(row)})"
+
+
 def run_of(row: rows.Row) -> str:
-    return f"{row['manager']} on {rows.pair_in(row)}, {row['scenario']} ({case_label(row)})"
+    return f"{row['manager']} on {rows.pair_in(row)}, {case_in(row)}"
 
 
 def first_difference(row: rows.Row) -> str:
@@ -91,12 +96,12 @@ def first_difference(row: rows.Row) -> str:
 
 
 def actual(row: rows.Row | None) -> str:
-    return f"{code(first_difference(row))}, with {code(run_of(row))}." if row else ""
+    return (
+        f"{code(first_difference(row))}, from {code(row['manager'])} on {rows.pair_in(row)}, in {case_in(row)}."
+        if row
+        else ""
+    )
 
 
 def security(results: pd.DataFrame) -> str:
     return SECURITY if any(SCENARIOS[name].is_leak for name in set(results["scenario"])) else ""
-
-
-def setting(column: str, value: Any) -> str:
-    return f"Gap {duration(value)}" if column == "gap_seconds" else f"Batch {value}"

@@ -1,0 +1,97 @@
+"""The cost report: what a manager adds to a request, by the length of the session."""
+
+import os
+import sys
+from typing import Any
+from unittest.mock import patch
+
+import pandas as pd
+from matplotlib.ticker import NullLocator
+
+from ..errors import UsageError
+from ..scenarios import cost
+from ..sweep.interpreters import INSTALLED
+from ..sweep.jobs import import_folder
+from . import plots, rows, words
+from .blocks import Findings, Plot, Table, code
+
+MOST_MESSAGES = 100_000
+
+
+def measure(lengths: list[int], managers: list[str], tool_calls: int, batch_size: int, repeats: int) -> pd.DataFrame:
+    """In this process, and so on the installed SDK, but with no AWS account in sight."""
+    limits: list[tuple[str, Any, int, int]] = [
+        *(("a length", length, 0, MOST_MESSAGES) for length in lengths),
+        ("tool_calls", tool_calls, 0, 100),
+        ("batch_size", batch_size, 1, 100),
+        ("repeats", repeats, 1, 1000),
+    ]
+    for name, value, low, high in limits:
+        if not isinstance(value, int) or not low <= value <= high:
+            raise UsageError(f"{name} is a whole number from {low} to {high:,}, not {value!r}")
+    folders = [str(folder) for folder in map(import_folder, managers) if folder]
+    with patch.dict(os.environ, INSTALLED.variables(), clear=True), patch("sys.path", [*folders, *sys.path]):
+        measured = cost.measure(sorted(lengths), managers, repeats, tool_calls=tool_calls, batch_size=batch_size)
+    return pd.DataFrame(measured)
+
+
+def findings(costs: pd.DataFrame) -> Findings:
+    lines = []
+    for length in dict.fromkeys(costs["stored_messages"].agg(["min", "max"])):
+        runs = {row["manager"]: row for row in rows.where(costs, stored_messages=length).to_dict("records")}
+        spent = "; ".join(f"{code(manager)} adds {_spent(row)}" for manager, row in runs.items())
+        lines.append(f"**With {words.count(length, 'message')} stored{_ratio(runs)}:** {spent}.")
+    first = costs.to_dict("records")[0]
+    lines.append(
+        f"The request has {words.count(first['tool_calls'], 'tool call')}, at batch size {first['batch_size']}. "
+        f"The service is a fake with an injected round trip of {cost.ROUND_TRIP * 1000:g} ms, and a model call "
+        f"takes {cost.MODEL_CALL * 1000:g} ms. Nothing was run against AWS."
+    )
+    return Findings(lines)
+
+
+def _spent(row: rows.Row) -> str:
+    requests = f"{words.count(round(row['reads']), 'read')}, {words.count(round(row['writes']), 'write')}"
+    return f"{row['added_seconds'] * 1000:,.0f} ms ({requests}, {row['bytes'] / 1000:,.0f} kB)"
+
+
+def _ratio(runs: dict[str, rows.Row]) -> str:
+    upstream, fixed = (runs[name]["added_seconds"] if name in runs else 0 for name in ("upstream", "fixed"))
+    return (
+        f", {code('upstream')} waits {upstream / fixed:.1f} times as long as {code('fixed')}"
+        if min(upstream, fixed) > 0
+        else ""
+    )
+
+
+def curves(costs: pd.DataFrame) -> Plot:
+    made, [axes] = plots.figure(3.2, 1, 3)
+    styles, lengths = plots.styles(costs["manager"]), costs["stored_messages"].unique()
+    measures = {
+        "Added wait (ms)": costs["added_seconds"] * 1000,
+        "Requests": costs["reads"] + costs["writes"],
+        "Sent and received (kB)": costs["bytes"] / 1000,
+    }
+    for each, (label, values) in zip(axes, measures.items(), strict=True):
+        for manager, own in rows.by_manager(costs):
+            each.plot(own["stored_messages"], values[own.index], label=manager, **styles[manager])
+        each.set_xscale("symlog", linthresh=1)
+        each.set_xticks(lengths, [f"{length:,}" for length in lengths])
+        each.xaxis.set_minor_locator(NullLocator())
+        each.set(xlabel="Messages stored (log scale)", ylabel=label, ylim=(0, None))
+    plots.legend(made)
+    return Plot(made, "What one request costs beyond the same request with no manager, by the length of the session.")
+
+
+def table(costs: pd.DataFrame) -> Table:
+    frame = pd.DataFrame(
+        {
+            "Messages stored": costs["stored_messages"].map("{:,}".format),
+            "Manager": costs["manager"],
+            "Added wait (ms)": (costs["added_seconds"] * 1000).map("{:,.0f}".format),
+            "Reads": costs["reads"].map("{:g}".format),
+            "Writes": costs["writes"].map("{:g}".format),
+            "Bytes": costs["bytes"].map("{:,.0f}".format),
+        }
+    )
+    return Table(frame, "Medians, with the managers taking turns.")
