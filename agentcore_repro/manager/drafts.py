@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from strands.types.content import Message
 from strands.types.session import SessionMessage
 
 from .codec import Codec, Json, dumps
@@ -59,8 +60,10 @@ def message(
     return Draft(items, metadata, spill, entry, size + 1000)
 
 
-def edit(id: str, content: list) -> Draft:
-    return _single({"edit": id}, {"content": content}, {})
+def edit(codec: Codec, id: str, changed: Message) -> Draft:
+    """All in one blob, so that neither upstream's manager nor long-term memory takes it for a new message."""
+    items, exact = codec.encode(SessionMessage(changed, 0))
+    return _single({"edit": id}, {"payload": items, "exact": exact}, {})
 
 
 def state(kind: str, data: Json) -> Draft:

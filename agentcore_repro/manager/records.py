@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from strands.types.exceptions import SessionException
@@ -94,19 +95,24 @@ def read(event: Json, note: Json, codec: Codec, find_parts: FindParts) -> list[R
         return found or [ForeignRecord(event)]
     if "edit" in note:
         whole, parts = _whole(note, find_parts)
-        content = decode_bytes_values(whole.get("content"))
-        return [] if content is None else [EditRecord(event, note["edit"], content, parts=parts)]
+        if "payload" not in whole:  # its parts have expired, and so has its message
+            return []
+        return [EditRecord(event, note["edit"], _decode(event, whole, codec).message["content"], parts=parts)]
     records: list[Record] = []
     items = iter(event["payload"])
     for entry in note.get("messages", []):
-        own = [next(items) for _ in range(entry["items"])]
-        whole, parts = _whole(entry, find_parts)
-        stored = codec.decode_one(whole.get("payload", own))
-        if stored is None:
-            raise SessionException(f"The converter cannot read event {event['eventId']}; another one wrote it")
-        stored.message.update(decode_bytes_values(whole.get("exact", {})))
+        whole, parts = _whole({"payload": list(islice(items, entry["items"])), **entry}, find_parts)
+        stored = _decode(event, whole, codec)
         records.append(MessageRecord(event, entry["id"], stored, entry["agent"], entry["position"], parts=parts))
     return records
+
+
+def _decode(event: Json, whole: Json, codec: Codec) -> SessionMessage:
+    stored = codec.decode_one(whole["payload"])
+    if stored is None:
+        raise SessionException(f"The converter cannot read event {event['eventId']}; another one wrote it")
+    stored.message.update(decode_bytes_values(whole.get("exact", {})))
+    return stored
 
 
 def read_state(event: Json, note: Json, kind: str, find_parts: FindParts = lambda _: None) -> Record:

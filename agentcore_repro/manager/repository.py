@@ -128,7 +128,8 @@ class EventRepository(SessionRepository):
         if history.state.is_interrupted and not history.awaits_answer():
             del agent._internal_state["interrupt_state"]
         self._created_at[agent_id] = agent.created_at
-        if not history.is_legacy:
+        # Releases up to 1.24.1 misread a batch of snapshots, so after a rollback they need it written again, alone.
+        if not history.is_legacy and len(history.state.event["payload"]) == 1:
             self._remember(history.state)
         return agent
 

@@ -77,7 +77,8 @@ class Scan:
         # A replacement has the time of what it replaces, and the service lists such ties in any order.
         for _, tied in groupby(events, key=lambda event: event["eventTimestamp"]):
             noted = [(event, records.note_of(event)) for event in tied]
-            replaced.update(old for _, note in noted if MARK in note for old in note.get("replaces", []))
+            for event, note in noted:
+                replaced |= set(note.get("replaces", []) if MARK in note else []) - {event.get("eventId")}
             for event, note in noted:
                 if event.get("eventId") in replaced:
                     self.leftovers.append(event["eventId"])

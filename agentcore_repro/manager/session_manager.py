@@ -339,7 +339,7 @@ class FixedSessionManager(EventRepository, RepositorySessionManager):
 
     def _catch_up(self, transcript: Transcript) -> None:
         """Queue whatever has changed without a hook to tell of it."""
-        for message_id, content in transcript.edits():
-            self._put(drafts.edit(message_id, content))
+        for message_id, changed in transcript.edits():
+            self._put(drafts.edit(self._codec, message_id, changed))
         transcript.versions = None
         self.sync_agent(transcript.agent)

@@ -70,12 +70,12 @@ class Transcript:
         while len(self.slots) > len(live) and self.slots[0].message not in live:  # cleared or cut by hand
             self._drop()
 
-    def edits(self) -> Iterator[tuple[str, list]]:
+    def edits(self) -> Iterator[tuple[str, Message]]:
         """The messages changed in place since they were stored, as when an overflow truncates a tool result."""
         for slot in list(self.slots):
             if slot.id and slot.content is not None and slot.content != (content := self._own_content(slot.message)):
-                yield slot.id, content
                 slot.content = deepcopy(content)
+                yield slot.id, {**slot.message, "content": content}
 
     def forget(self) -> None:
         """Nothing that the agent holds is stored any more."""

@@ -95,6 +95,7 @@ SCENARIOS = {
         {
             "no-lag": _lagging(None, _ONE_TURN, count=False),
             **{name: _lagging(lag, _ONE_TURN, count=False) for name, lag in LAGS.items()},
+            "one-turn": _lagging(Misses(on="agent"), _ONE_TURN, count=False),
             "session-missed": _lagging(Misses(on="session"), *_THREE_TURNS, window=4),
             "agent-missed": _lagging(Misses(on="agent"), *_THREE_TURNS, window=4),
             "newest-missed": _lagging(Misses(on="newest"), *_THREE_TURNS, window=4),

@@ -277,6 +277,10 @@ class Player(ExitStack):
         scripted = agents.invoke(twin, deepcopy(prompt))
         if scripted and not any(isinstance(reply, Exception) for reply in script):
             raise RuntimeError(f"the twin failed without any manager: {scripted!r}") from scripted
+        for position in range(twin.conversation_manager.removed_message_count + len(twin.messages))[::-1]:
+            if position in pair.said_at or not self.stage.fake:
+                break
+            pair.said_at[position] = self.stage.fake.clock.now()
         own_prompt = deepcopy(prompt)
         error = agents.invoke(agent, own_prompt, self.scenario.async_mode, cancel)
         self._note(pair)
@@ -302,7 +306,6 @@ class Player(ExitStack):
         for position, message in enumerate(now.messages, now.removed):
             if message not in pair.said[position]:
                 pair.said[position].append(message)
-            pair.said_at.setdefault(position, self.stage.fake.clock.now() if self.stage.fake else 0)
 
     def _acknowledge(self, *pairs: Pair) -> None:
         for pair in pairs:

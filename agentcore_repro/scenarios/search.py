@@ -135,7 +135,7 @@ def _explore(manager: Any, level: int, count: int, seed: int) -> Scenario | None
         @precondition(lambda self: level >= FAULTY)
         @rule(seconds=st.sampled_from([-3600, -2, 2, 3600]))
         def change_host(self, seconds: int) -> None:
-            self.do(Inject(ClockSkew(seconds)), Restart())
+            self.do(Restart(), Inject(ClockSkew(seconds)), Crash())  # no write of the old host meets the new clock
 
         @precondition(lambda self: self.faults)
         @rule()

@@ -1,0 +1,326 @@
+"""Everything that upstream's manager offers."""
+
+import inspect
+import json
+import threading
+from types import SimpleNamespace
+
+import boto3
+import pytest
+from bedrock_agentcore.memory.client import MemoryClient
+from bedrock_agentcore.memory.integrations.strands.config import PersistenceMode, RetrievalConfig
+from bedrock_agentcore.memory.integrations.strands.converters import OpenAIConverseConverter
+from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
+from strands import hooks
+from strands.session import FileSessionManager, RepositorySessionManager
+from strands.types.exceptions import SessionException
+from strands.types.session import SessionMessage
+
+from agentcore_repro import FixedSessionManager
+from agentcore_repro.fake import Errors
+from agentcore_repro.fake.server import serving
+
+
+def message(text, role="user"):
+    return SessionMessage({"role": role, "content": [{"text": text}]}, 0)
+
+
+def test_public_methods_and_attributes_match_upstream(session):
+    theirs, ours = session.manager(AgentCoreMemorySessionManager), session.manager()
+    for name in ["__init__", *(name for name in dir(theirs) if not name.startswith("_"))]:
+        assert hasattr(ours, name), name
+        if inspect.ismethod(method := getattr(theirs, name)):
+            assert list(inspect.signature(getattr(ours, name)).parameters) == list(inspect.signature(method).parameters)
+
+
+def test_memory_client_reaches_both_planes_and_carries_the_writes(session):
+    manager = session.manager()
+    assert isinstance(manager.memory_client, MemoryClient)
+    assert [memory["id"] for memory in manager.memory_client.list_memories()] == [session.fake.memory_id]
+    seen = []
+    manager.memory_client.gmdp_client.meta.events.register("before-call.*.CreateEvent", lambda **_: seen.append(1))
+    session.agent(manager)("hello")
+    assert len(seen) == len(session.fake.events()) == 4
+
+
+def test_a_direct_create_message_returns_the_stored_event(session):
+    manager = session.manager()
+    event = manager.create_message("session", "default", message("hello"), metadata={"k": {"stringValue": "v"}})
+    assert event["eventId"] == session.fake.events()[-1]["eventId"]
+    assert event["metadata"] == {"k": {"stringValue": "v"}}
+    assert manager.read_message("session", "default", event["eventId"]).message["content"] == [{"text": "hello"}]
+    assert session.restored() == ["hello"]
+
+
+def test_batches_wait_until_full_and_are_counted(session):
+    manager = session.manager(batch_size=3)
+    session.agent(manager)
+    assert manager.create_message("session", "default", message("one")) == {}
+    manager.create_message("session", "default", message("two"))
+    assert (manager.pending_message_count(), manager.pending_agent_state_count()) == (2, 1)
+    assert "one" not in session.stored()
+    manager.create_message("session", "default", message("three"))
+    manager.create_message("session", "default", message("four"))
+    manager.close()
+    assert (manager.pending_message_count(), manager.pending_agent_state_count()) == (0, 0)
+    assert session.restored() == ["one", "two", "three", "four"]
+
+
+def test_the_flush_interval_stores_a_partial_batch(session):
+    manager = session.manager(batch_size=50, flush_interval_seconds=0.05)
+    stored = threading.Event()
+    manager.memory_client.gmdp_client.meta.events.register(
+        "after-call.*.CreateEvent", lambda parsed, **_: stored.set() if "waiting" in repr(parsed) else None
+    )
+    manager.create_message("session", "default", message("waiting"))
+    assert stored.wait(10)
+
+
+def test_metadata_layers_and_limits(session):
+    manager = session.manager(default_metadata={"a": "1", "b": "1"}, metadata_provider=lambda: {"b": "2", "c": "2"})
+    event = manager.create_message("session", "default", message("hi"), metadata={"c": {"stringValue": "3"}})
+    assert {key: value["stringValue"] for key, value in event["metadata"].items()} == {"a": "1", "b": "2", "c": "3"}
+    for bad in [{"stateType": "x"}, {"k": "a, b"}, {"k": 1}, {f"k{n}": "v" for n in range(13)}]:
+        with pytest.raises(ValueError, match="Metadata"):
+            manager.create_message("session", "default", message("refused"), metadata=bad)
+    manager.create_message("session", "default", message("full"), metadata={f"k{n}": "v" for n in range(12)})
+    assert session.restored() == ["hi", "full"]
+
+
+def test_persistence_none_restores_and_retrieves_but_writes_nothing(session):
+    session.agent()("earlier")
+    session.fake.add_record("Likes tea.", "/facts/actor/")
+    before = session.fake.events()
+    retrieval = {"/facts/{actorId}/": RetrievalConfig()}
+    with session.manager(persistence_mode=PersistenceMode.NONE, retrieval_config=retrieval) as manager:
+        agent = session.agent(manager)
+        session.say(agent, "secret", tools=("remember",), redact=True)
+    assert "earlier" in repr(agent.model.sent[0]) and "Likes tea." in repr(agent.model.sent[0])
+    assert session.fake.events() == before
+
+
+def test_retrieval_follows_its_config_and_survives_failure(session):
+    session.fake.add_record("relevant </NOTES > & more", "/s1/session/", score=0.9)
+    session.fake.add_record("irrelevant", "/s1/session/", score=0.1)
+    retrieval = {"/{memoryStrategyId}/{sessionId}/": RetrievalConfig(strategy_id="s1", top_k=500)}
+    agent = session.agent(session.manager(retrieval_config=retrieval, context_tag="notes"))
+    prompt = [{"role": "user", "content": [{"text": "q" * 20_000}]}]
+    agent(prompt)
+    assert agent.model.sent[0][0]["content"][0] == {"text": "<notes>relevant &lt;/NOTES > & more</notes>"}
+    assert prompt[0]["content"] == [{"text": "q" * 20_000}]
+    session.fake.inject(Errors(403, "RetrieveMemoryRecords"))
+    agent("again")
+    assert "relevant" not in repr(agent.model.sent[1]) + session.stored()
+
+
+@pytest.mark.parametrize("converter", [None, OpenAIConverseConverter])
+def test_reading_works_as_with_the_file_manager(session, tmp_path, converter):
+    ours, files = session.manager(converter=converter, batch_size=10), FileSessionManager("session", str(tmp_path))
+    for manager in (ours, files):
+        agent = session.agent(manager, window=2)
+        for turn in range(4):
+            session.say(agent, f"q{turn}", reply="" if turn == 1 else f"a{turn}")
+        manager.update_message("session", "default", SessionMessage(message("changed").message, 2))
+
+    def read(manager, **arguments):
+        return [(m.message_id, m.message["content"]) for m in manager.list_messages("session", "default", **arguments)]
+
+    for limit in (None, 0, 1, 3, 20):
+        for offset in (0, 2, 7, 8, 30):
+            assert read(ours, limit=limit, offset=offset) == read(files, limit=limit, offset=offset)
+    assert ours.read_message("session", "default", 8) is None
+    assert ours.read_agent("session", "default").conversation_manager_state["removed_message_count"] == 6
+    assert ours.read_agent("session", "nobody") is None
+    assert ours.read_session("session").session_id == ours.session.session_id == "session"
+    with pytest.raises(SessionException, match="does not exist"):
+        ours.update_message("session", "default", SessionMessage(message("x").message, 99))
+    with pytest.raises(SessionException, match="mismatch"):
+        ours.list_messages("another", "default")
+
+
+def test_a_deleted_session_is_gone_and_can_be_used_again(session):
+    manager = session.manager()
+    agent = session.agent(manager, window=2)
+    for turn in range(3):
+        agent(f"old {turn}")
+    manager.delete_session("session")
+    manager.close()
+    assert session.fake.events() == [] and manager.read_session("session") is None
+    with pytest.raises(SessionException, match="does not exist"):
+        manager.delete_session("session")
+    agent("new")
+    assert session.restored() == ["new", "ok"]
+
+
+def test_state_can_be_changed_without_an_agent(session):
+    agent = session.agent(window=2)
+    agent("one"), agent("two")
+    manager = session.manager()
+    saved = manager.read_agent("session", "default")
+    saved.state["plan"] = "gold"
+    manager.update_agent("session", saved)
+    restored = session.agent()
+    assert (restored.state.get(), restored.messages) == ({"plan": "gold"}, agent.messages)
+
+
+def test_an_agent_id_is_used_once(session):
+    manager = session.manager()
+    session.agent(manager)
+    with pytest.raises(SessionException, match="unique"):
+        session.agent(manager)
+
+
+def test_credentials_never_cross_between_managers(session, monkeypatch):
+    def key_of(manager):
+        keys = []
+        client = manager.memory_client.gmdp_client
+        client.meta.events.register_first("before-send", lambda request, **_: keys.append(repr(request.headers)))
+        manager.read_session("session")
+        return keys[0].split("Credential=")[1].split("/")[0]
+
+    config = session.manager().config
+    with serving(session.fake) as url:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", url)
+        managers = []
+        for key in ("first", "second"):
+            monkeypatch.setenv("AWS_ACCESS_KEY_ID", key)
+            managers.append(FixedSessionManager(config, "us-east-1"))
+        managers.append(FixedSessionManager(config, "us-east-1", boto3.Session("third", "secret")))
+        assert [key_of(manager) for manager in managers] == ["first", "second", "third"]
+
+
+class Reversing:
+    """Stands for a converter that encrypts, and scrubs one word."""
+
+    @staticmethod
+    def message_to_payload(stored):
+        text = json.dumps(stored.message["content"]).replace("VISA", "####")
+        return [(stored.message["role"][0] + text[::-1], stored.message["role"])]
+
+    @staticmethod
+    def events_to_messages(events):
+        texts = [item["conversational"]["content"]["text"] for event in events for item in event["payload"]]
+        role = {"u": "user", "a": "assistant"}
+        return [SessionMessage({"role": role[text[0]], "content": json.loads(text[:0:-1])}, 0) for text in texts]
+
+    @staticmethod
+    def exceeds_conversational_limit(item):
+        return len(item[0]) > 1000
+
+
+def test_a_custom_converter_decides_what_is_stored(session):
+    agent = session.agent(session.manager(converter=Reversing))
+    session.say(agent, "my card is VISA", tools=("long",), reply="")
+    session.say(agent, "overflow", overflow=True)  # edits the tool result
+    assert not any(word in session.stored() for word in ("VISA", "ASIV", "my card", "and more"))
+    restored = session.agent(session.manager(converter=Reversing)).messages
+    assert restored[0]["content"] == [{"text": "my card is ####"}] and restored[1:] == agent.messages[1:]
+    with pytest.raises(SessionException, match="converter cannot read"):
+        session.agent()
+
+
+def test_a_custom_converter_that_drops_content_is_an_error(session):
+    class TextOnly(OpenAIConverseConverter):
+        pass
+
+    agent = session.agent(session.manager(converter=TextOnly))
+    with pytest.raises(SessionException, match=r"TextOnly cannot read back .* json"):
+        session.say(agent, "hello", tools=("json",))
+
+
+@pytest.mark.parametrize("async_mode", [False, True])
+def test_overrides_are_called(session, async_mode):
+    calls = []
+
+    def spy(name):
+        def method(self, *arguments, **keywords):
+            result = getattr(FixedSessionManager, name)(self, *arguments, **keywords)
+            calls.append((name, result))
+            return result
+
+        return method
+
+    names = ["register_hooks", "initialize", "list_messages", "append_message", "create_message"]
+    names.append("retrieve_customer_context")
+    session.agent()("one")
+    session.agent(
+        session.manager(type("Spy", (FixedSessionManager,), {n: spy(n) for n in names}), async_mode=async_mode)
+    )("two")
+    assert {name for name, _ in calls} == set(names)
+    assert all(result["eventId"] for name, result in calls if name == "create_message")
+    assert session.restored() == ["one", "ok", "two", "ok"]
+
+
+def test_the_window_holds_when_a_subclass_skips_and_copies(session):
+    class Choosy(FixedSessionManager):
+        def append_message(self, message, agent, **kwargs):
+            if "skip" not in repr(message):
+                super().append_message(json.loads(json.dumps(message).replace("VISA", "####")), agent)
+
+    agent = session.agent(session.manager(Choosy), window=4)
+    session.say(agent, "skip", reply="skip")
+    for prompt in ("one", "card VISA"):
+        agent(prompt)
+    session.say(agent, "secret", redact=True)
+    assert session.restored() == ["card ####", "ok", "[redacted]", "ok"]
+    assert "VISA" not in session.stored() and "secret" not in session.stored()
+
+
+def test_the_window_holds_when_a_subclass_lists_fewer(session):
+    class Recent(FixedSessionManager):
+        def list_messages(self, *arguments, **keywords):
+            return super().list_messages(*arguments, **keywords)[-2:]
+
+    for prompt in ("one", "two", "three", "four"):
+        agent = session.agent(session.manager(Recent), window=2)
+        agent(prompt)
+    assert session.restored() == ["four", "ok"]
+
+
+def test_context_that_an_override_adds_is_never_stored(session):
+    class Own(FixedSessionManager):
+        def retrieve_customer_context(self, event):
+            if event.message["role"] == "user":
+                event.agent.messages[-1]["content"].insert(0, {"text": "own context"})
+
+    agent = session.agent(session.manager(Own))
+    agent("one"), agent("two")
+    assert repr(agent.model.sent[1]).count("own context") == 1
+    assert "own context" not in session.stored() + repr(agent.messages)
+
+
+def test_an_override_may_register_only_strands_hooks(session):
+    class Plain(FixedSessionManager):
+        def register_hooks(self, registry, **kwargs):
+            RepositorySessionManager.register_hooks(self, registry)
+            registry.add_callback(hooks.MessageAddedEvent, self.retrieve_customer_context)
+
+    session.fake.add_record("Likes tea.", "/facts/")
+    manager = session.manager(Plain, retrieval_config={"/facts/": RetrievalConfig()})
+    session.agent(manager)("hello")
+    assert session.restored() == ["hello", "ok"]
+    manager.close()
+    assert "Likes tea." not in session.stored()
+
+
+def test_an_override_may_use_strands_own_initialize(session):
+    class Inherited(FixedSessionManager):
+        def initialize(self, agent, **kwargs):
+            RepositorySessionManager.initialize(self, agent)
+
+    for prompt in ("one", "two", "three", "four"):
+        session.agent(session.manager(Inherited), window=4)(prompt)
+    assert session.restored() == ["three", "ok", "four", "ok"]
+
+
+def test_a_hand_made_client_will_do(session):
+    """The stale-state report's script brings its own, with two methods and no event ids."""
+    events = []
+    plane = SimpleNamespace(
+        create_event=lambda **event: events.insert(0, event) or {"event": {}},
+        list_events=lambda **_: {"events": list(events)},
+    )
+    session.boto = SimpleNamespace(region_name="eu-west-1", client=lambda *_, **__: plane)
+    for prompt in ("one", "two"):
+        session.say(session.agent(session.manager(batch_size=10)), prompt)
+    assert session.restored() == ["one", "ok", "two", "ok"]

@@ -1,0 +1,157 @@
+"""The checker is only worth something if it catches managers that are wrong on purpose."""
+
+from dataclasses import replace
+
+import pytest
+from strands import hooks
+from strands.types.exceptions import SessionException
+
+from agentcore_repro import FixedSessionManager as Fixed
+from agentcore_repro.fake import Errors
+from agentcore_repro.scenarios import Crash, Inject, Say, Scenario, catalog, play
+
+
+def listing(change):
+    class Wrong(Fixed):
+        def list_messages(self, *arguments, **keywords):
+            return change(super().list_messages(*arguments, **keywords))
+
+    return Wrong
+
+
+def restoring(change):
+    class Wrong(Fixed):
+        def read_agent(self, *arguments, **keywords):
+            if saved := super().read_agent(*arguments, **keywords):
+                change(saved)
+            return saved
+
+    return Wrong
+
+
+def without_hook(event_type):
+    class Wrong(Fixed):
+        def register_hooks(self, registry, **keywords):
+            class Deaf:
+                def add_callback(self, wanted, callback):
+                    if wanted is not event_type:
+                        registry.add_callback(wanted, callback)
+
+            super().register_hooks(Deaf())
+
+    return Wrong
+
+
+class WritesTwice(Fixed):
+    def create_message(self, *arguments, **keywords):
+        super().create_message(*arguments, **keywords)
+        return super().create_message(*arguments, **keywords)
+
+
+class KeepsSecrets(Fixed):
+    """Restores the redacted message, and so looks right, but keeps the original elsewhere."""
+
+    def append_message(self, message, agent, **keywords):
+        self.memory_client.create_blob_event(
+            self.config.memory_id, self.config.actor_id, self.session_id, repr(message)
+        )
+        super().append_message(message, agent)
+
+
+class MixesAgents(Fixed):
+    def list_messages(self, session_id, agent_id, **keywords):
+        return super().list_messages(session_id, "planner", **keywords)
+
+
+class StoresContext(Fixed):
+    def retrieve_customer_context(self, event):
+        super().retrieve_customer_context(event)
+        where = self.config.memory_id, self.config.actor_id, self.session_id
+        self.memory_client.create_blob_event(*where, repr(event.message))
+
+
+class SwallowsReadErrors(Fixed):
+    def initialize(self, agent, **keywords):
+        try:
+            super().initialize(agent)
+        except SessionException:
+            agent.hooks = hooks.HookRegistry()
+
+
+class StoresLate(Fixed):
+    def __init__(self, config, **keywords):
+        super().__init__(config.model_copy(update={"batch_size": 100}), **keywords)
+
+
+class CriesWolf(Fixed):
+    def close(self):
+        raise SessionException("for no reason")
+
+
+class OpensTwice(Fixed):
+    def close(self):
+        self.create_session(self.session)
+        super().close()
+
+
+class ForgetsAfterFailure(Fixed):
+    def initialize(self, agent, **keywords):
+        super().initialize(agent)
+        del agent.messages[1:]
+
+
+def known(scenario, case):
+    return catalog.SCENARIOS[scenario].cases[case]
+
+
+TURNS = Scenario([Say(), Say(tools=("lookup",)), Say()])
+CALL = known("voice-transcripts", "in-order")
+WRONG = {
+    "loses the last": (listing(lambda found: found[:-1]), TURNS, "lost assistant 'answer 3.'"),
+    "loses the first": (listing(lambda found: found[1:]), TURNS, "lost user 'question 1.'"),
+    "doubles on read": (listing(lambda found: found + found[-1:]), TURNS, "doubled assistant"),
+    "doubles on write": (WritesTwice, Scenario([Say()]), "doubled user"),
+    "reorders": (listing(lambda found: found[1::-1] + found[2:]), TURNS, "out of order"),
+    "rewords": (
+        listing(lambda found: [replace(m, message={**m.message, "content": [{"text": "x"}]}) for m in found]),
+        TURNS,
+        "unexpected user 'x'",
+    ),
+    "loses state": (restoring(lambda saved: saved.state.clear()), TURNS, "state is {}"),
+    "loses the window": (
+        restoring(lambda saved: saved.conversation_manager_state.update(removed_message_count=0)),
+        known("stale-state", "window"),
+        "window offset is 0",
+    ),
+    "loses an interrupt": (
+        restoring(lambda saved: saved._internal_state.clear()),
+        known("stale-state", "interrupt"),
+        "the pending interrupt is lost",
+    ),
+    "returns before storing": (
+        without_hook(hooks.AfterInvocationEvent),
+        Scenario([Say(), Crash()], batch_size=10),
+        "lost user",
+    ),
+    "runs a tool before storing": (StoresLate, TURNS, "ran before its request was stored"),
+    "leaks a secret": (KeepsSecrets, known("redaction", "flushed"), "redacted text stays stored"),
+    "leaks between agents": (MixesAgents, known("several-agents", "two-agents"), "unexpected user 'question 1.'"),
+    "leaks context": (StoresContext, known("long-term-context", "piles-up"), "long-term context was stored"),
+    "hides a failed read": (SwallowsReadErrors, Scenario([Say(), Inject(Errors(403)), Crash()]), "0 messages"),
+    "raises without cause": (CriesWolf, TURNS, "raised SessionException: for no reason"),
+    "writes a false session": (OpensTwice, TURNS, "a false new session"),
+    "loses what it acknowledged": (
+        ForgetsAfterFailure,
+        Scenario([Say(), Inject(Errors(403, "CreateEvent")), Say(), Crash()]),
+        "lost acknowledged messages",
+    ),
+    "reorders a call": (listing(lambda found: found[::-1]), CALL, "out of order"),
+    "drops a call": (without_hook(hooks.MessageUpdatedEvent), CALL, "4 of 4 finished turns are not stored"),
+}
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_a_wrong_manager_is_caught(name):
+    manager, scenario, finding = WRONG[name]
+    assert play(scenario, Fixed).differences == []
+    assert finding in "\n".join(play(scenario, manager).differences)
