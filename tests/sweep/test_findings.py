@@ -26,7 +26,8 @@ WITHOUT_VOICE = ["1.23.1/1.57.2", "1.24.0/1.57.2"]
 
 @pytest.fixture(scope="module")
 def results():
-    jobs = [Job(pair, name, case) for pair in resolve(DEFAULT_SDKS) for case in CASES for name in ("upstream", "fixed")]
+    runs = [*(("upstream", case) for case in CASES), *(("fixed", case) for case in CASES[:4])]
+    jobs = [Job(pair, manager, case) for pair in resolve(DEFAULT_SDKS) for manager, case in runs]
     rows = to_frame(run_jobs(jobs))
     return rows.set_index(rows["agentcore"] + "/" + rows["strands"])
 

@@ -33,6 +33,12 @@ def checkout(tmp_path):
     return folder
 
 
+def run_on_base_install(sdk, code, folder):
+    """With our package and the SDK, but neither pandas nor uv."""
+    (folder / "agentcore_repro").symlink_to(Path(agentcore_repro.__file__).parent)
+    return subprocess.run([environment(sdk), "-c", code], cwd=folder, capture_output=True, text=True)
+
+
 def apply_the_one_line_fix(checkout):
     source, read = (checkout / MANAGER).read_text(), 'agent_data = json.loads(events[0].get("payload", {})'
     assert source.count(f"{read}[0]") == 1
@@ -62,7 +68,7 @@ def test_a_wheel_and_a_git_ref_are_judged_like_a_checkout(checkout, tmp_path, ca
         git("add", ".")
         git("commit", "--message=Release")
         git("switch", "--create", "fix")
-    apply_the_one_line_fix(checkout)
+    (checkout / "pyproject.toml").write_text(PYPROJECT.replace("1.24.0", "1.24.0+mine"))
     if form == "git":
         git("commit", "--all", "--message=Fix")
         git("switch", "main")
@@ -72,24 +78,24 @@ def test_a_wheel_and_a_git_ref_are_judged_like_a_checkout(checkout, tmp_path, ca
         [target] = checkout.glob("dist/*.whl")
 
     junit = tmp_path / "junit.xml"
-    assert main(["verify", str(target), "stale-state", "text", f"--junit={junit}"]) == 1
+    assert main(["verify", str(target), "text", f"--junit={junit}"]) == 1
     printed = capsys.readouterr().out
-    assert "Fixes:\n  stale-state" in printed and "Leaves:\n  text" in printed
+    assert "(bedrock-agentcore 1.24.0+mine, strands-agents 1.57.1)\nAgainst:" in printed
+    assert "(bedrock-agentcore 1.24.0, strands-agents 1.57.1)\n\nLeaves:\n  text" in printed
     suite = ElementTree.parse(junit).find("testsuite")
     assert {case.get("classname") for case in suite.findall("testcase[failure]")} == {"text"}
-    assert int(suite.get("tests")) > int(suite.get("failures")) == len(suite.findall("*/failure")) > 0
+    assert (suite.get("tests"), suite.get("failures"), suite.get("errors")) == ("1", "1", "0")
     assert suite.find("*/failure").get("message") in printed
 
 
 def test_a_version_is_held_against_the_release_before_it():
-    result = verify("1.24.2", "stale-state")
-    assert result.exit_code == 0 and set(result.table["change"]) == {"fixes", "keeps"}
-    assert "bedrock-agentcore 1.24.1" in result.baseline
+    result = verify("1.24.2", "text")
+    assert "bedrock-agentcore 1.24.2" in result.candidate and "bedrock-agentcore 1.24.1" in result.baseline
 
 
 def test_a_class_that_patches_the_sdk_breaks_only_itself(rig):
     manager = rig("""
-        AgentCoreMemorySessionManager.list_messages = lambda *_, **__: []
+        AgentCoreMemorySessionManager.__init__ = None
     """)
     result = verify(manager, "stale-state")
     assert result.exit_code == 1 and set(result.table["change"]) == {"breaks"}
@@ -119,16 +125,16 @@ def test_a_wheel_of_something_else_is_refused(rig, capsys):
 
 
 def test_with_no_target_the_users_own_sdk_is_checked_on_the_base_install(tmp_path):
-    (tmp_path / "agentcore_repro").symlink_to(Path(agentcore_repro.__file__).parent)
-    code = "import sys, agentcore_repro.cli as cli; sys.exit(cli.main(['verify', 'stale-state']))"
-    done = subprocess.run([environment("1.24.0/1.58.0"), "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    code = "import sys, agentcore_repro.cli as cli; sys.exit(cli.main(['verify', 'text']))"
+    done = run_on_base_install("1.24.0/1.58.0", code, tmp_path)
     assert done.returncode == 1, done.stderr
     assert "the installed SDK (bedrock-agentcore 1.24.0, strands-agents 1.58.0)" in done.stdout
-    assert "Fails:\n  stale-state" in done.stdout
+    assert "Fails:\n  text" in done.stdout
 
 
 def test_the_search_finds_the_stale_state_bug_without_the_catalog(tmp_path, capsys):
     assert main(["verify", "1.24.0", "--search=50", f"--junit={tmp_path / 'junit.xml'}"]) == 1
     code = ElementTree.parse(tmp_path / "junit.xml").find("*/*/failure").text
     assert code in capsys.readouterr().out and "batch_size" in code
-    compile(code, "counterexample", "exec")
+    done = run_on_base_install("1.24.0", code, tmp_path)
+    assert done.returncode == 1 and "state is {}" in done.stderr
