@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..scenarios.catalog import REPORTED, SCENARIOS
-from ..sweep import affected_ranges, boundaries, symptom_verdicts
+from ..sweep import affected_ranges, boundaries
+from ..sweep.history import SERIES, SYMPTOM
 from . import handover, plots, rows, words
 from .blocks import Findings, Plot, Table, code
 
@@ -36,28 +36,27 @@ def findings(results: pd.DataFrame) -> Findings:
 
 
 def _history(results: pd.DataFrame, upstream: pd.DataFrame) -> list[str]:
-    failed, ranges, newest = rows.failed(upstream), affected_ranges(results), rows.pairs(rows.decided(upstream))[-1]
-    stretches = ranges.groupby(["scenario", "case"]).size()
-    line = (
-        f"**{code('upstream')} has shown {words.count(len(stretches), 'symptom')} over "
-        f"{words.count(len(rows.pairs(upstream)), 'SDK pair')}, and {(ranges['last_bad'] == newest).sum()} on the "
-        f"newest, {newest}.** Gone and come back at least once: {(stretches > 1).sum()}."
-    )
-    for name in REPORTED:
-        if len(some := rows.where(failed, scenario=name)):
-            line += f"\n    - {SCENARIOS[name].title} ({code(name)}): on {words.span(some, upstream)}."
-    causes = boundaries(results)["cause"].value_counts()
-    blame = words.listing(f"{cause} ({number})" for cause, number in causes.items())
-    return [line, *[f"A verdict changes {words.count(causes.sum(), 'time')}. The causes: {blame}."] * bool(len(causes))]
+    failed, newest = rows.failed(upstream), rows.pairs(rows.decided(upstream))[-1]
+    ever, still = (len(some.drop_duplicates(SYMPTOM)) for some in (failed, rows.where(failed, pair=newest)))
+    lines = [
+        f"**{code('upstream')} shows {words.count(ever, 'symptom')} over "
+        f"{words.count(len(rows.pairs(upstream)), 'SDK pair')}, and {still} of them on the newest, {newest}.**"
+        + words.reported(upstream)
+    ]
+    stretches = affected_ranges(results)
+    stretches = stretches.assign(batch_size=stretches["batch_sizes"].str.split(", ")).explode("batch_size")
+    if len(back := stretches[stretches.duplicated(SERIES)].drop_duplicates(SYMPTOM)):
+        names = words.listing(map(code, back["scenario"].unique()))
+        lines.append(f"{words.count(len(back), 'symptom')} went and came back, in {names}.")
+    if len(causes := boundaries(results)["cause"].value_counts()):
+        blame = words.listing(f"{cause} ({number})" for cause, number in causes.items())
+        lines.append(f"A symptom appears or disappears {words.count(causes.sum(), 'time')}. The cause: {blame}.")
+    return lines
 
 
 def picture(results: pd.DataFrame) -> Plot:
-    panels = {}
-    for manager in results["manager"].unique():
-        verdicts = symptom_verdicts(results, manager)
-        panels[manager] = verdicts.set_axis([f"{scenario}: {case}" for scenario, case in verdicts.index])
-    caption = "Each symptom on each release, oldest first. A cell fails if any of its runs does."
-    return plots.grid(panels, "Symptom", caption)
+    line = _line(results)
+    return plots.grid(line, line["scenario"] + ": " + line["case"], "Symptom")
 
 
 def ranges(results: pd.DataFrame) -> Table:

@@ -53,13 +53,15 @@ class Table:
             return f"<p>{escape(self.caption)}</p>"
         cells = self.frame.astype(object).fillna("").map(str).reset_index(drop=True)
         styler = cells.style.set_uuid(f"{pd.util.hash_pandas_object(cells).sum():x}").hide().format(escape="html")
-        styler = styler.format_index(escape="html", axis="columns").map(
-            lambda cell: "background: #fde8dc; color: #7a2600; font-weight: 600" if self.is_bad(str(cell)) else ""
-        )
+        styler = styler.format_index(escape="html", axis="columns").map(self._style)
         table, caption = f'<div class="table">{styler.to_html()}</div>', escape(self.caption)
         if self.folded:
             return f"<details><summary>{caption}</summary>{table}</details>"
         return f'<p class="caption">{caption}</p>{table}'
+
+    def _style(self, cell: object) -> str:
+        marked = "background: #fde8dc; color: #7a2600;" if self.is_bad(str(cell)) else ""
+        return marked + ("white-space: nowrap;" if len(str(cell)) <= 20 else "")
 
 
 @dataclass(frozen=True)

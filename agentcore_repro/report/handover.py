@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -33,6 +33,7 @@ class Summary:
     """What the comment and the page's foot need to know."""
 
     findings: str = ""
+    warning: str = ""
     pairs: list[str] = field(default_factory=lambda: [f"{version(AGENTCORE)}/{version(STRANDS)}"])
     has_repro: bool = False
 
@@ -55,8 +56,7 @@ def sweep(*args: Any, **options: Any) -> pd.DataFrame:
 def require_sound(results: pd.DataFrame) -> None:
     """Fail the notebook if the harness broke, or if the fixed manager fails or does not import where it should."""
     verdicts = results["verdict"]
-    pairs, oldest = rows.pair_of(results), rows.release_order(matrix.DEFAULT_SDKS[0])
-    should_import = pairs.isin([p for p in rows.pairs(rows.decided(results)) if rows.release_order(p) >= oldest])
+    should_import = rows.pair_of(results).isin(filter(rows.is_supported, rows.pairs(rows.decided(results))))
     is_wrong = (verdicts == "fail") | (verdicts == "incompatible") & should_import
     bad = results[(verdicts == "error") | (results["manager"] == "fixed") & is_wrong]
     if len(bad):
@@ -82,10 +82,13 @@ def publish(
     write_results(table.astype(object).map(lambda cell: scrub(cell) if isinstance(cell, str) else cell), draft / "csv")
     if plot and plot.figure:
         (draft / "png").write_bytes(plot.png)
-    if example:
+    if example and rows.is_supported(rows.pair_in(example)):  # beside an older pair, uv would override the pins
         replace_file(draft / "repro.py", scrub(repro_script(example)))
     pairs = list(pairs or (rows.pairs(table) if {"agentcore", "strands"} <= set(table) else Summary().pairs))
-    replace_file(draft / "summary", json.dumps(asdict(Summary(findings._repr_markdown_(), pairs, bool(example)))))
+    summary = Summary(
+        replace(findings, warning="")._repr_markdown_(), findings.warning, pairs, (draft / "repro.py").exists()
+    )
+    replace_file(draft / "summary", json.dumps(asdict(summary)))
 
 
 @cache

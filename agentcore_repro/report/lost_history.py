@@ -17,9 +17,9 @@ SCENARIO = "lost-history"
 REMEDIES = {"remedy-patch": "patch sketch", "remedy-workaround": "workaround"}
 CASES = {
     "no-lag": "One turn, and no lag: the control",
-    "fixed-lag": f"One turn; every marker shows after a fixed delay, {LAGS['fixed-lag']!r}",
-    "heavy-tail": f"One turn; each marker has a log-normal delay of its own, {LAGS['heavy-tail']!r}",
-    "intermittent": f"One turn; a filtered read misses by chance at any gap, {LAGS['intermittent']!r}",
+    "fixed-lag": "One turn; a marker shows after {seconds:g} s".format(**vars(LAGS["fixed-lag"])),
+    "heavy-tail": "One turn; each marker lags log-normally, median {median:g} s".format(**vars(LAGS["heavy-tail"])),
+    "intermittent": "One turn; {rate:.0%} of filtered reads miss, at any gap".format(**vars(LAGS["intermittent"])),
     "session-missed": "Three turns with state and a window; the SESSION marker is missed",
     "agent-missed": "The same, but the AGENT marker is missed",
     "newest-missed": "The same, but only the newest marker is missed",
@@ -41,12 +41,12 @@ def draw(results: pd.DataFrame, draws: int) -> pd.DataFrame:
 
 
 def try_remedies(results: pd.DataFrame) -> pd.DataFrame:
-    """Every case on one pair, at batch size 1 so that the stale-state bug stays out of it."""
-    row = _telling(results)
+    """The cases that leave nothing to luck, at batch size 1 so that the stale-state bug stays out of it."""
+    cases = [case for case in choose_cases(SCENARIO, 150, 1) if case.case not in ("heavy-tail", "intermittent")]
     managers = sorted(
         {*results["manager"], *REMEDIES}, key=lambda name: (name != "upstream", name not in REMEDIES, name)
     )
-    return _run(results, managers, choose_cases(SCENARIO, row["gap_seconds"], 1, row["seed"]))
+    return _run(results, managers, cases)
 
 
 def findings(results: pd.DataFrame, remedied: pd.DataFrame) -> Findings:
@@ -56,7 +56,7 @@ def findings(results: pd.DataFrame, remedied: pd.DataFrame) -> Findings:
         "not how often AWS misses one: every rate here is the model's."
     )
     left = [
-        f"its {name} fails {len(rows.failed(own))} of {len(own)} cases"
+        f"its {name} fails {len(rows.failed(own))} of {len(own)} cases (restoring no message in {len(rows.lost(own))})"
         for manager, name in REMEDIES.items()
         if len(own := rows.decided(rows.where(remedied, manager=manager)))
     ]
@@ -80,11 +80,12 @@ def rates(drawn: pd.DataFrame) -> Plot:
     gaps, styles = sorted(set(ran["gap_seconds"])), plots.styles(ran["manager"])
     made, [axes] = plots.figure(3.2, 1, len(LAGS), sharey=True)
     for each, lag in zip(axes, LAGS, strict=True):
-        for manager, own in rows.by_manager(rows.where(ran, case=lag)):
-            lost = _is_lost(own).groupby(own["gap_seconds"]).agg(["mean", "size"]).reindex(gaps).astype(float)
-            each.plot(range(len(gaps)), lost["mean"], label=manager, **styles[manager])
-            low, high = plots.wilson(lost["mean"].to_numpy(), lost["size"].to_numpy())
-            each.vlines(np.arange(len(gaps)), low, high, styles[manager]["color"], alpha=0.35, linewidth=4)
+        for place, (manager, own) in enumerate(rows.by_manager(rows.where(ran, case=lag))):
+            trials = own["gap_seconds"].value_counts().reindex(gaps).to_numpy()
+            share = rows.lost(own)["gap_seconds"].value_counts().reindex(gaps, fill_value=0).to_numpy() / trials
+            x = np.arange(len(gaps)) + 0.16 * (place - (len(styles) - 1) / 2)  # so that no interval hides another
+            each.plot(x, share, label=manager, **styles[manager])
+            each.vlines(x, *plots.wilson(share, trials), styles[manager]["color"], alpha=0.35, linewidth=3)
         each.set_title(lag, fontsize=10)
         each.set_xticks(range(len(gaps)), map(words.duration, gaps), rotation=45, ha="right")
         each.set(xlabel="Gap", ylim=(-0.06, 1.06))
@@ -108,23 +109,20 @@ def remedies(remedied: pd.DataFrame) -> Table:
 
 def _fate(manager: str, own: pd.DataFrame) -> list[str]:
     ran = rows.decided(own)
-    lost = ran[_is_lost(ran)]
+    lost = rows.lost(ran)
     if lost.empty:
         return [words.score(manager, own)]
-    silently = "" if lost["detail"].str.contains("raised").any() else ", and raises nothing"
+    first = [words.first_difference(row) for row in lost.to_dict("records")]
+    silently = "" if any(text.startswith("raised") for text in first) else ", and raises no error"
     line = (
         f"**{code(manager)} restores no message although an unfiltered read finds them**{silently}: "
         f"in {len(lost):,} of {words.count(len(ran), 'run')}, on {words.reach(lost, own)}."
     )
     if others := len(rows.failed(own)) - len(lost):
-        line += f" It differs from the twin in {others:,} more."
-    if rows.failed(rows.where(own, case="no-lag")).empty:
+        line += f" It fails {others:,} more in other ways."
+    if set(rows.where(ran, case="no-lag")["verdict"]) == {"pass"}:
         line += " With no lag it passes."
     return [line]
-
-
-def _is_lost(ran: pd.DataFrame) -> "pd.Series[bool]":
-    return ((ran["restored"] == 0) & (ran["unfiltered"] > 0)).fillna(False).astype(bool)
 
 
 def _telling(results: pd.DataFrame) -> rows.Row:

@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from ..scenarios.catalog import REPORTED, SCENARIOS
-from ..sweep.history import PRECEDENCE
+from ..scenarios.catalog import SCENARIOS
 from . import plots, rows, tables, words
 from .blocks import Findings, Plot, Table, code
 
@@ -28,20 +27,11 @@ def _fate(manager: str, own: pd.DataFrame) -> list[str]:
         f"**{code(manager)} shows {failed['scenario'].nunique()} of the {words.count(kinds, 'kind')} of fault tried**"
     )
     line += f", {there} of them on the newest pair, {newest}." if len(rows.pairs(own)) > 1 else f" on {newest}."
-    for name in REPORTED:
-        if len(some := rows.where(failed, scenario=name)):
-            line += f"\n    - {SCENARIOS[name].title} ({code(name)}): on {words.span(some, own)}."
-    return [line]
+    return [line + words.reported(own)]
 
 
 def verdicts(results: pd.DataFrame) -> Plot:
-    panels = {}
-    for manager, own in rows.by_manager(results):
-        worst = own.groupby(["scenario", rows.pair_of(own)])["verdict"].agg(
-            lambda some: min(some, key=PRECEDENCE.index)
-        )
-        panels[manager] = worst.unstack().reindex(index=own["scenario"].unique(), columns=rows.pairs(own))
-    return plots.grid(panels, "Kind of fault", "A cell fails if any of its runs does, at any batch size or gap.")
+    return plots.grid(results, results["scenario"], "Kind of fault")
 
 
 def kinds(results: pd.DataFrame) -> Table:

@@ -36,7 +36,8 @@ def comment(notebook: Notebook, summary: Summary, command: str) -> str:
     if summary.has_repro:
         script = repro.COMMAND.format(script=f"{notebook.name}.repro.py")
         provenance += f"\n\nOne failing run alone. {repro.PLACEHOLDER}\n\n{_shell(script)}"
-    body = _cut(f"### {notebook.title}\n\n{scrub(summary.findings)}")
+    warning = summary.warning and f"> {summary.warning}\n\n"  # first, for whoever is about to post this
+    body = _cut(scrub(f"{warning}### {notebook.title}\n\n{summary.findings}"))
     return f"{body}\n\n<details>\n<summary>Versions, and how to rerun</summary>\n\n{_cut(provenance)}\n\n</details>\n"
 
 

@@ -10,6 +10,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ..sweep.history import PRECEDENCE
 from . import rows, words
 from .blocks import Plot
 
@@ -17,7 +18,8 @@ RED, BLUE, GREY = "#c24e00", "#0067a5", "#6b737b"
 WIDTH = 9.5  # inches, to fill the page
 # A verdict's marker, its colour and its cell's.
 VERDICTS = {
-    "fail": ("X", RED, "#fbd5bf"),
+    "all runs fail": ("X", "#7a2600", "#f2a474"),
+    "some runs fail": ("x", RED, "#fde3d3"),
     "pass": (".", BLUE, "#e2eff8"),
     "unsupported": ("_", GREY, "#ffffff"),
     "incompatible": ("|", GREY, "#e8eaec"),
@@ -54,11 +56,15 @@ def legend(made: Figure) -> None:
     made.legend(entries.values(), entries, loc="outside upper center", ncols=len(entries), frameon=False)
 
 
-def grid(panels: dict[str, pd.DataFrame], ylabel: str, caption: str) -> Plot:
-    """Frames of verdicts side by side, with one index and pairs for columns."""
-    index, widths = next(iter(panels.values())).index, [len(panel.columns) for panel in panels.values()]
+def grid(results: pd.DataFrame, labels: "pd.Series[str]", ylabel: str) -> Plot:
+    """Verdicts with a line for each of the rows' labels, a column for each pair, and a panel for each manager."""
+    index, panels = labels.unique(), {}
+    for manager, own in rows.by_manager(results):
+        cells = own.groupby([labels[own.index], rows.pair_of(own)])["verdict"].agg(_overall)
+        panels[manager] = cells.unstack().reindex(index=index, columns=rows.pairs(own))
+    widths = [len(panel.columns) for panel in panels.values()]
     is_dense = max(len(index), sum(widths)) > 30
-    height = 1.9 + len(index) * (0.16 if is_dense else 0.25)
+    height = 1.9 + len(index) * (0.16 if is_dense else 0.22)
     made, [axes] = figure(height, 1, len(panels), sharey=True, width_ratios=widths)
     made.set_figwidth(max(WIDTH, 3 + 0.15 * sum(widths)))
     for each, (title, panel) in zip(axes, panels.items(), strict=True):
@@ -70,7 +76,12 @@ def grid(panels: dict[str, pd.DataFrame], ylabel: str, caption: str) -> Plot:
     axes[0].set_ylabel(ylabel)
     made.supxlabel(words.SETTINGS["pair"], fontsize=10)
     legend(made)
-    return Plot(made, caption)
+    return Plot(made, "Verdicts by release, oldest first. A cell holds its runs at every batch size and gap.")
+
+
+def _overall(verdicts: "pd.Series[str]") -> str:
+    worst = min(verdicts, key=PRECEDENCE.index)
+    return worst if worst != "fail" else "some runs fail" if "pass" in set(verdicts) else "all runs fail"
 
 
 def _draw_verdicts(axes: Axes, cells: np.ndarray, size: int) -> None:
@@ -79,7 +90,9 @@ def _draw_verdicts(axes: Axes, cells: np.ndarray, size: int) -> None:
         colours[cells == verdict] = to_rgba(ground)
         if (cells == verdict).any():
             y, x = np.nonzero(cells == verdict)
-            axes.scatter(x, y, size, ink, marker=marker, linewidths=0 if marker == "X" else 1, label=verdict)
+            axes.scatter(
+                x, y, size * (0.6 if marker == "x" else 1), ink, marker=marker, lw=int(marker != "X"), label=verdict
+            )
     axes.imshow(colours, aspect="auto", interpolation="nearest")
     axes.hlines(np.arange(cells.shape[0]) - 0.5, -0.5, cells.shape[1] - 0.5, "white", linewidth=1.2)
     axes.vlines(np.arange(cells.shape[1]) - 0.5, -0.5, cells.shape[0] - 0.5, "white", linewidth=1.2)

@@ -5,6 +5,7 @@ from textwrap import fill
 from ..scenarios.catalog import SCENARIOS, scenario_of
 from ..scenarios.source import as_python
 from ..sweep.interpreters import AGENTCORE, STRANDS
+from ..sweep.jobs import names_a_class
 from .rows import Row, case_of
 from .words import SECURITY, case_in
 
@@ -20,6 +21,7 @@ def repro_script(row: Row) -> str:
         f"{entry.title}: {case_in(row)}. Exits non-zero on the bug. It needs no AWS account.",
         f"    {COMMAND.format(script='THIS_FILE')}",
         PLACEHOLDER,
+        *(["Put this file beside the module that it imports."] if names_a_class(row["manager"]) else []),
         *([SECURITY] if entry.is_leak else []),
     ]
     header = "\n\n".join(fill(paragraph, 110, break_long_words=False) for paragraph in paragraphs)

@@ -1,12 +1,15 @@
 """Picking from a sweep's rows."""
 
+from importlib.metadata import requires
 from typing import Any
 
 import pandas as pd
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from ..scenarios.catalog import SCENARIOS, Case
 from ..sweep.history import DECIDED
+from ..sweep.interpreters import AGENTCORE, STRANDS
 
 Row = dict[Any, Any]
 
@@ -40,6 +43,25 @@ def decided(results: pd.DataFrame) -> pd.DataFrame:
 
 def failed(results: pd.DataFrame) -> pd.DataFrame:
     return where(results, verdict="fail")
+
+
+def lost(results: pd.DataFrame) -> pd.DataFrame:
+    """The runs that restored no message although some were stored."""
+    return results[((results["restored"] == 0) & (results["unfiltered"] > 0)).fillna(False)]
+
+
+def unstored(results: pd.DataFrame) -> pd.DataFrame:
+    """The runs on those pairs where no run stored a message."""
+    ran = decided(results)
+    most = ran.groupby(pair_of(ran))["unfiltered"].max().dropna()
+    return where(ran, pair=list(most.index[most == 0]))
+
+
+def is_supported(pair: str) -> bool:
+    """Whether this package installs beside that pair."""
+    versions = dict(zip((AGENTCORE, STRANDS), pair.split("/"), strict=True))
+    needs = map(Requirement, requires("agentcore-repro") or [])
+    return all(versions[need.name] in need.specifier for need in needs if need.name in versions)
 
 
 def by_manager(results: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:

@@ -6,6 +6,7 @@ from textwrap import shorten
 import pandas as pd
 
 from ..sweep import trace
+from ..sweep.history import DECIDED
 from . import rows, words
 from .blocks import Table
 
@@ -13,7 +14,7 @@ from .blocks import Table
 def tally(some: pd.DataFrame) -> str:
     """One cell for any number of runs."""
     ran, failed = len(rows.decided(some)), len(rows.failed(some))
-    others = sorted(set(some["verdict"]) - {"pass", "fail"})
+    others = [f"{runs} {verdict}" for verdict, runs in some["verdict"].value_counts().items() if verdict not in DECIDED]
     return ", ".join([*([f"✗ {failed} of {ran} fail" if failed else f"✓ {ran} pass"] if ran else []), *others])
 
 
@@ -43,6 +44,25 @@ def verdicts(results: pd.DataFrame) -> Table:
     return Table(by_release(results, cells), "Runs on each pair, by batch size. Pairs that fare alike share a line.")
 
 
+def counts(results: pd.DataFrame, case: str) -> Table:
+    """One case's messages restored and stored, at every release, batch size and gap."""
+
+    def cells(some: pd.DataFrame) -> dict[str, str]:
+        runs = some.sort_values("gap_seconds").to_dict("records")
+        return {f"Gap {words.duration(run['gap_seconds'])}" if len(runs) > 1 else "Messages": pair(run) for run in runs}
+
+    def pair(run: rows.Row) -> str:
+        mark = {"pass": "✓", "fail": "✗"}.get(run["verdict"])
+        return f"{mark} {run['restored']} / {run['unfiltered']}" if mark else run["verdict"]
+
+    sizes = rows.where(results, case=case).groupby("batch_size")
+    lines = pd.concat(by_release(some, cells).assign(Batch=str(size)) for size, some in sizes)
+    same = list(lines.columns[:-1])
+    frame = lines.groupby(same, sort=False)["Batch"].agg(", ".join).reset_index()[[*same[:2], "Batch", *same[2:]]]
+    frame = pd.concat(frame[frame["Manager"] == manager] for manager in frame["Manager"].unique())
+    return Table(frame, f"Messages restored / found by an unfiltered read, in the case {case}.")
+
+
 def cases(results: pd.DataFrame, meanings: dict[str, str]) -> Table:
     """Each case of a scenario with what it does, and each manager's runs of it."""
     lines = [
@@ -69,7 +89,7 @@ def requests(row: rows.Row | None, steps: int = 4, folded: bool = False) -> Tabl
     frame = pd.DataFrame(
         {
             "Step": step,
-            "Second": shown["seconds"].astype(int),
+            **({"Second": shown["seconds"].astype(int)} if row["gap_seconds"] else {}),
             "Request": shown["operation"],
             "Reads or writes": shown["asks"].map(lambda asks: shorten(asks, 200)),
             "Reply": found.astype(object).fillna(shown["status"].astype(str)),

@@ -3,7 +3,9 @@
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from ..sweep import candidates, verification
+from ..scenarios.managers import MANAGERS
+from ..sweep import verification
+from ..sweep.jobs import names_a_class
 from ..sweep.verification import NOT_RUN, SKIPPED, Verification
 from . import handover, plots, rows, words
 from .blocks import Findings, Plot, Table, code
@@ -19,7 +21,7 @@ CHANGES = {
     "keeps": ("#b9d8ec", ".."),
     SKIPPED: ("white", ""),
 }
-_WORDING = {NOT_RUN: "Cannot run", SKIPPED: "Lacks the feature for", "keeps": "Still passes"}
+_WORDING = {NOT_RUN: "Cannot run", SKIPPED: "Lacks the feature for", "keeps": "Still passes", "leaves": "Still fails"}
 
 
 def verify(target: str, scenarios: list[str], against: str, seed: int) -> Verification:
@@ -35,14 +37,15 @@ def example(result: Verification) -> rows.Row | None:
 
 def reproducible(result: Verification, target: str) -> rows.Row | None:
     """The failure for `repro.py`. A script pins releases, so it cannot stand for a checkout, a wheel or a git URL."""
-    return None if target and candidates._source(target) else example(result)
+    is_pinned = target in ("", *MANAGERS) or names_a_class(target) or result.candidate.startswith("the released SDK")
+    return example(result) if is_pinned else None
 
 
 def findings(result: Verification) -> Findings:
     table = result.table
     verdict = ["passes", "fails", "could not be judged"][result.exit_code]
-    against = f" It is compared with {code(result.baseline)}." if result.baseline else ""
-    lines = [f"**The candidate {verdict}:** {code(result.candidate)}.{against}"]
+    against = f", compared with {code(result.baseline)}" if result.baseline else ""
+    lines = [f"**The candidate {verdict}.** It is {code(result.candidate)}{against}."]
     for change in CHANGES:
         if len(some := rows.where(table, change=change)):
             names = "" if change in ("keeps", "passes") else f": {words.listing(map(code, some['scenario'].unique()))}"

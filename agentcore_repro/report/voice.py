@@ -32,8 +32,7 @@ def findings(results: pd.DataFrame) -> Findings:
 
 def _fate(manager: str, own: pd.DataFrame) -> list[str]:
     ran = rows.decided(own)
-    most_stored = ran.groupby(rows.pair_of(ran))["unfiltered"].max().dropna()
-    mute = rows.where(ran, pair=list(most_stored.index[most_stored == 0]))
+    mute = rows.unstored(ran)
     rest = ran.drop(mute.index)
     if mute.empty and rows.failed(rest).empty:
         return [words.score(manager, own)]
@@ -46,8 +45,8 @@ def _fate(manager: str, own: pd.DataFrame) -> list[str]:
             for cases in dict.fromkeys(sizes)
         ]
         lines.append(
-            f"On {words.span(rest, own)}, {code(manager)} stores turns but fails {len(failed):,} of "
-            f"{words.count(len(rest), 'run')}: {'; '.join(parts)}."
+            f"On {words.span(rest, own)}, {code(manager)} fails {len(failed):,} of "
+            f"{words.count(len(rest), 'run')} in other ways: {'; '.join(parts)}."
         )
     return lines
 

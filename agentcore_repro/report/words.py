@@ -5,14 +5,14 @@ from itertools import groupby
 
 import pandas as pd
 
-from ..scenarios.catalog import SCENARIOS
+from ..scenarios.catalog import REPORTED, SCENARIOS
 from ..sweep.jobs import case_label
 from . import rows
 from .blocks import code
 
 SECURITY = (
-    "A leak of redacted text goes to AWS's security contact (aws-security@amazon.com) before any public issue. "
-    "Until then, post nothing that shows it."
+    "The redaction scenario looks for a leak. A leak goes to AWS's security contact (aws-security@amazon.com) "
+    "before any public issue: until then, post nothing that shows one."
 )
 SETTINGS = {"pair": "bedrock-agentcore / Strands", "gap_seconds": "Gap", "batch_size": "Batch size"}
 TWIN = "a restored agent equals its twin: the same agent, never restarted."
@@ -57,8 +57,23 @@ def score(manager: str, own: pd.DataFrame) -> str:
     if ran.empty:
         return f"{code(manager)} could run no case."
     if failed.empty:
-        return f"**{code(manager)} passes every run** ({len(ran):,}), on {count(len(rows.pairs(ran)), 'SDK pair')}."
+        return f"**{code(manager)} passes {len(ran):,} of {count(len(ran), 'run')}**, on {reach(ran, own)}."
     return f"{code(manager)} fails {len(failed):,} of {count(len(ran), 'run')}, on {reach(failed, own)}."
+
+
+def reported(own: pd.DataFrame) -> str:
+    """A nested list of where one manager has the three reported bugs: the symptom itself, then any other failure."""
+    text = ""
+    for name, pick in zip(REPORTED, (rows.lost, rows.failed, rows.unstored), strict=True):
+        runs = rows.where(own, scenario=name)
+        shown, failed = pick(runs), rows.failed(runs)
+        others = failed[~rows.pair_of(failed).isin(rows.pairs(shown))]
+        if len(failed):
+            text += (
+                f"\n    - {SCENARIOS[name].title} ({code(name)}): on {span(shown, own) if len(shown) else 'no pair'}."
+            )
+            text += f" The scenario fails in other ways on {span(others, own)}." if len(others) else ""
+    return text
 
 
 def not_run(results: pd.DataFrame) -> list[str]:
