@@ -29,10 +29,7 @@ def findings(results: pd.DataFrame) -> Findings:
     upstream = rows.where(_line(results), manager="upstream")
     lines = _history(results, upstream) if len(rows.failed(upstream)) else [words.score("upstream", upstream)]
     lines += [words.score(manager, own) for manager, own in rows.by_manager(results) if manager != "upstream"]
-    lines += [*words.not_run(_line(results)), words.SIMULATED]
-    return Findings(
-        lines, words.affected(_line(results)), words.TWIN, words.actual(example(results)), words.security(results)
-    )
+    return words.findings(lines, _line(results), example(results))
 
 
 def _history(results: pd.DataFrame, upstream: pd.DataFrame) -> list[str]:

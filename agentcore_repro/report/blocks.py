@@ -54,6 +54,7 @@ class Table:
         cells = self.frame.astype(object).fillna("").map(str).reset_index(drop=True)
         styler = cells.style.set_uuid(f"{pd.util.hash_pandas_object(cells).sum():x}").hide().format(escape="html")
         styler = styler.format_index(escape="html", axis="columns").map(self._style)
+        styler = styler.set_table_styles([{"selector": "th, td", "props": "text-align: left"}])
         table, caption = f'<div class="table">{styler.to_html()}</div>', escape(self.caption)
         if self.folded:
             return f"<details><summary>{caption}</summary>{table}</details>"

@@ -20,6 +20,7 @@ CASES = {
     "fixed-lag": "One turn; a marker shows after {seconds:g} s".format(**vars(LAGS["fixed-lag"])),
     "heavy-tail": "One turn; each marker lags log-normally, median {median:g} s".format(**vars(LAGS["heavy-tail"])),
     "intermittent": "One turn; {rate:.0%} of filtered reads miss, at any gap".format(**vars(LAGS["intermittent"])),
+    "one-turn": "One turn; the AGENT marker is missed",
     "session-missed": "Three turns with state and a window; the SESSION marker is missed",
     "agent-missed": "The same, but the AGENT marker is missed",
     "newest-missed": "The same, but only the newest marker is missed",
@@ -63,9 +64,7 @@ def findings(results: pd.DataFrame, remedied: pd.DataFrame) -> Findings:
     if left:
         lines.append(f"Of the upstream report's own remedies, {words.listing(left)}.")
     expected = "a restored agent has all that the session holds: messages, state, window and a pending interrupt."
-    return Findings(
-        [*lines, *words.not_run(results)], words.affected(results), expected, words.actual(example(results))
-    )
+    return words.findings(lines, results, example(results), expected)
 
 
 def counts(results: pd.DataFrame) -> Plot:

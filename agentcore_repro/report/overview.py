@@ -13,8 +13,7 @@ def example(results: pd.DataFrame) -> rows.Row | None:
 
 def findings(results: pd.DataFrame) -> Findings:
     lines = [line for manager, own in rows.by_manager(results) for line in _fate(manager, own)]
-    lines += [*words.not_run(results), words.SIMULATED]
-    return Findings(lines, words.affected(results), words.TWIN, words.actual(example(results)), words.security(results))
+    return words.findings(lines, results, example(results))
 
 
 def _fate(manager: str, own: pd.DataFrame) -> list[str]:

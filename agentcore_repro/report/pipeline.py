@@ -76,7 +76,7 @@ def _report(notebook: Notebook, parameters: dict[str, Any], out: Path, journal: 
 
 def _execute(notebook: Notebook, parameters: dict[str, Any], executed: Path, variables: dict[str, str]) -> str | None:
     class OwnPython(AsyncKernelManager):
-        """A user's own `python3` kernel may be another environment. The log is off because Ctrl-C fills it with noise."""
+        """A user's own `python3` kernel may be another environment. Its log is off, as Ctrl-C fills it with noise."""
 
         kernel_spec = KernelSpec(
             argv=[sys.executable, "-P", "-m", "ipykernel_launcher", "--log-level=CRITICAL", "-f", "{connection_file}"],

@@ -111,7 +111,7 @@ def counts(results: pd.DataFrame, row: rows.Row, vary: tuple[str, ...] = ("pair"
         1.7 + 1.2 * len(managers), len(managers), len(vary), sharex="col", sharey=True, width_ratios=widths
     )
     for column, (setting, some) in zip(axes.T, lines.items(), strict=True):
-        values = rows.pairs(some) if setting == "pair" else sorted(set(some[setting]))
+        values: list[Any] = rows.pairs(some) if setting == "pair" else sorted(set(some[setting]))
         for each, manager in zip(column, managers, strict=True):
             _draw_counts(each, rows.where(some, manager=manager).set_index(setting).reindex(values))
         labels = [words.duration(value) if setting == "gap_seconds" else value for value in values]
@@ -137,7 +137,7 @@ def _draw_counts(axes: Axes, runs: pd.DataFrame) -> None:
     axes.bar(x - 0.19, unfiltered, 0.36, color="white", edgecolor=GREY, hatch="////", label="stored (unfiltered read)")
     axes.bar(x + 0.19, restored, 0.36, color=BLUE, label="restored")
     axes.hlines(expected, x - 0.45, x + 0.45, "black", linewidth=1.5, label="expected")
-    for at, got, wanted, verdict in zip(x, restored, expected, runs["verdict"], strict=True):
+    for at, got, wanted, verdict in zip(x.tolist(), restored, expected, runs["verdict"], strict=True):
         if np.isnan(got):
             axes.text(at, 0, f" {verdict}", rotation=90, ha="center", va="bottom", fontsize=8, color=GREY)
         elif got != wanted:

@@ -50,6 +50,13 @@ def lost(results: pd.DataFrame) -> pd.DataFrame:
     return results[((results["restored"] == 0) & (results["unfiltered"] > 0)).fillna(False)]
 
 
+def batching(results: pd.DataFrame) -> pd.DataFrame:
+    """The runs that fail with batching, unless the same case fails without it too."""
+    failures = failed(results)
+    smallest = failures.groupby(["agentcore", "strands", "manager", "case"])["batch_size"].transform("min")
+    return failures[smallest > 1]
+
+
 def unstored(results: pd.DataFrame) -> pd.DataFrame:
     """The runs on those pairs where no run stored a message."""
     ran = decided(results)

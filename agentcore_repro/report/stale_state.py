@@ -19,28 +19,31 @@ def example(results: pd.DataFrame) -> rows.Row | None:
 
 
 def findings(results: pd.DataFrame) -> Findings:
-    lines = []
-    for manager, own in rows.by_manager(results):
-        failed, ran = rows.failed(own), rows.decided(own)
-        if failed.empty:
-            lines.append(words.score(manager, own))
-            continue
-        bad, good = sorted(set(failed["batch_size"])), sorted(set(ran["batch_size"]) - set(failed["batch_size"]))
-        line = f"**{code(manager)} restores an older state** at batch size {words.listing(bad)}:"
-        for case, symptom in SYMPTOMS.items():
-            if len(some := rows.where(failed, case=case)):
-                line += f"\n    - {symptom}, on {words.span(some, own)}."
-        lines.append(line)
-        sound = ran[~rows.pair_of(ran).isin(rows.pairs(failed))]
-        places = [f"at batch size {words.listing(good)}"] * bool(good) + [f"on {words.span(sound, own)}"] * bool(
-            len(sound)
-        )
-        if places:
-            lines.append(f"{code(manager)} passes every run {', and '.join(places)}.")
+    lines = [line for manager, own in rows.by_manager(results) for line in _fate(manager, own)]
     expected = "a restored agent has the state, window and interrupt that it last saved, at any batch size."
-    return Findings(
-        [*lines, *words.not_run(results)], words.affected(results), expected, words.actual(example(results))
-    )
+    return words.findings(lines, results, example(results), expected)
+
+
+def _fate(manager: str, own: pd.DataFrame) -> list[str]:
+    stale, failed, ran = rows.batching(own), rows.failed(own), rows.decided(own)
+    if stale.empty:
+        return [words.score(manager, own)]
+    lines = [f"**{code(manager)} restores an older state** at batch size {words.listing(_sizes(stale))}:"]
+    for case, symptom in SYMPTOMS.items():
+        if len(some := rows.where(stale, case=case)):
+            lines[0] += f"\n    - {symptom}, on {words.span(some, own)}."
+    if len(others := failed.drop(stale.index)):
+        lines.append(f"Some cases fail without batching too, on {words.span(others, own)}.")
+    places = []
+    if good := [size for size in _sizes(ran) if size not in _sizes(failed)]:
+        places.append(f"at batch size {words.listing(good)}")
+    if len(sound := ran[~rows.pair_of(ran).isin(rows.pairs(failed))]):
+        places.append(f"on {words.span(sound, own)}")
+    return [*lines, f"{code(manager)} passes every run {', and '.join(places)}."] if places else lines
+
+
+def _sizes(some: pd.DataFrame) -> list[int]:
+    return sorted(set(some["batch_size"]))
 
 
 def symptoms(results: pd.DataFrame) -> Table:

@@ -20,7 +20,8 @@ def tally(some: pd.DataFrame) -> str:
 
 def outcome(row: rows.Row) -> str:
     """One cell for one run."""
-    return {"pass": "✓", "fail": f"✗ {words.first_difference(row)}"}.get(row["verdict"], row["verdict"])
+    verdict: str = row["verdict"]
+    return {"pass": "✓", "fail": f"✗ {words.first_difference(row)}"}.get(verdict, verdict)
 
 
 def by_release(results: pd.DataFrame, cells: Callable[[pd.DataFrame], dict[str, str]]) -> pd.DataFrame:

@@ -25,9 +25,7 @@ def example(results: pd.DataFrame) -> rows.Row | None:
 def findings(results: pd.DataFrame) -> Findings:
     lines = [line for manager, own in rows.by_manager(results) for line in _fate(manager, own)]
     expected = "every finished turn is stored once, and restored in the order of the agent's history."
-    return Findings(
-        [*lines, *words.not_run(results)], words.affected(results), expected, words.actual(example(results))
-    )
+    return words.findings(lines, results, example(results), expected)
 
 
 def _fate(manager: str, own: pd.DataFrame) -> list[str]:
@@ -38,11 +36,11 @@ def _fate(manager: str, own: pd.DataFrame) -> list[str]:
         return [words.score(manager, own)]
     lines = [f"**{code(manager)} stores no word of any call** on {words.reach(mute, own)}."] * bool(len(mute))
     if len(failed := rows.failed(rest)):
-        sizes = failed.groupby("batch_size")["case"].agg(lambda cases: tuple(dict.fromkeys(cases)))
+        sizes = {size: tuple(some["case"].unique()) for size, some in failed.groupby("batch_size")}
         parts = [
             f"at batch size {words.listing(size for size, failing in sizes.items() if failing == cases)}, "
             + ("every case" if set(cases) == set(rest["case"]) else words.listing(map(code, cases)))
-            for cases in dict.fromkeys(sizes)
+            for cases in dict.fromkeys(sizes.values())
         ]
         lines.append(
             f"On {words.span(rest, own)}, {code(manager)} fails {len(failed):,} of "

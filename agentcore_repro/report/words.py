@@ -8,7 +8,7 @@ import pandas as pd
 from ..scenarios.catalog import REPORTED, SCENARIOS
 from ..sweep.jobs import case_label
 from . import rows
-from .blocks import code
+from .blocks import Findings, code
 
 SECURITY = (
     "The redaction scenario looks for a leak. A leak goes to AWS's security contact (aws-security@amazon.com) "
@@ -16,7 +16,7 @@ SECURITY = (
 )
 SETTINGS = {"pair": "bedrock-agentcore / Strands", "gap_seconds": "Gap", "batch_size": "Batch size"}
 TWIN = "a restored agent equals its twin: the same agent, never restarted."
-SIMULATED = "The SDKs are real; the service is a fake, and its faults are injected. Nothing was run against AWS."
+SIMULATED = "The SDKs are real, the service is a fake, and any fault of it is injected. Nothing was run against AWS."
 NO_FAILURE = "No run failed, so there is none to show."
 NOTHING_RAN = "No run reached a verdict, so there is nothing to show."
 
@@ -64,7 +64,7 @@ def score(manager: str, own: pd.DataFrame) -> str:
 def reported(own: pd.DataFrame) -> str:
     """A nested list of where one manager has the three reported bugs: the symptom itself, then any other failure."""
     text = ""
-    for name, pick in zip(REPORTED, (rows.lost, rows.failed, rows.unstored), strict=True):
+    for name, pick in zip(REPORTED, (rows.lost, rows.batching, rows.unstored), strict=True):
         runs = rows.where(own, scenario=name)
         shown, failed = pick(runs), rows.failed(runs)
         others = failed[~rows.pair_of(failed).isin(rows.pairs(shown))]
@@ -115,6 +115,13 @@ def actual(row: rows.Row | None) -> str:
         f"{code(first_difference(row))}, from {code(row['manager'])} on {rows.pair_in(row)}, in {case_in(row)}."
         if row
         else ""
+    )
+
+
+def findings(lines: list[str], results: pd.DataFrame, example: rows.Row | None, expected: str = TWIN) -> Findings:
+    """A report's own lines, and what every report on a sweep says after them."""
+    return Findings(
+        [*lines, *not_run(results), SIMULATED], affected(results), expected, actual(example), security(results)
     )
 
 
