@@ -41,7 +41,9 @@ class LazyMemoryClient(MemoryClient):
         retries = config.retries or {"mode": "standard", "total_max_attempts": 1}
         self.gmdp_client = self._client("bedrock-agentcore", self._config.merge(Config(retries=retries)))
         if isinstance(self.gmdp_client, BaseClient):
-            self.gmdp_client.meta.events.register_last("needs-retry.bedrock-agentcore", _retry_delay)
+            self.gmdp_client.meta.events.register_last(
+                "needs-retry.bedrock-agentcore", _retry_delay, unique_id=__name__
+            )
 
     @cached_property
     def gmcp_client(self) -> Any:

@@ -52,6 +52,8 @@ class Codec:
         """The payload items, and those keys of the message that decoding the items would not give back."""
         message = record.message
         items = self._items(record, extract=any("reasoningContent" not in block for block in message["content"]))
+        if self._converter is AgentCoreMemoryConverter and items and not any(map(_is_blank, message["content"])):
+            return items, {}  # it drops nothing else, and reading an attachment back takes long
         decoded = self.decode_one(items)
         if self._is_custom and (lost := _kinds(message) - _kinds(decoded.message if decoded else None)):
             raise SessionException(
@@ -117,6 +119,10 @@ def _from_blob(blob: str) -> Json:
 
 def _with_content(record: SessionMessage, content: list[Any]) -> SessionMessage:
     return replace(record, message={**record.message, "content": content})
+
+
+def _is_blank(block: Any) -> bool:
+    return "text" in block and not block["text"].strip()
 
 
 def _kinds(message: Message | None) -> Counter[str]:

@@ -146,4 +146,10 @@ def _blob(note: Json) -> Json:
 
 
 def _wire_size(items: list[Json]) -> int:
-    return len(json.dumps(items))  # as botocore sends them
+    """The bytes that botocore sends. A blob is JSON already, so if it is ASCII only two characters need escaping."""
+    return sum(
+        len(blob) + blob.count('"') + blob.count("\\") + 16
+        if (blob := item.get("blob", "")) and blob.isascii()
+        else len(json.dumps(item))
+        for item in items
+    )

@@ -2,17 +2,21 @@
 
 import asyncio
 import gc
+import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from statistics import median
 from typing import Any
+from unittest import mock
 
 from bedrock_agentcore.memory.integrations.strands.config import AgentCoreMemoryConfig
 from strands import Agent
 
 from ..fake import FakeMemory, Latency
+from ..fake.server import serving
 from . import agents, model
 from .managers import load
 from .steps import Image
@@ -30,7 +34,7 @@ class Workload:
 
 
 class StoredSession:
-    """A session of some length that the manager itself has written, on a fake that must be entered."""
+    """A session of some length that the manager itself has written, on a fake."""
 
     def __init__(self, fake: FakeMemory, manager: str, length: int, session_id: str = "session") -> None:
         self.fake, self._class, self._boto = fake, load(manager), fake.boto_session()
@@ -99,10 +103,20 @@ def measure(
     """One row for each manager and number of stored messages: medians, the managers taking turns."""
     request, names, rows = Workload(**workload), list(managers), []
     for length in lengths:
-        with FakeMemory() as fake:
+        fake = FakeMemory()
+        with fake if request.shares_session else _served(fake):
             sessions = {name: StoredSession(fake, name, length, f"session-{i}") for i, name in enumerate(names)}
             runs = [{name: session.cost(request) for name, session in sessions.items()} for _ in range(repeats)]
         for name in names:
             figures = {key: median(run[name][key] for run in runs) for key in runs[0][name]}
             rows.append({"manager": name, "stored_messages": length, **vars(request), **figures})
     return rows
+
+
+@contextmanager
+def _served(fake: FakeMemory) -> Iterator[None]:
+    """An entered fake makes new boto3 sessions cheap, which would hide what they cost a manager."""
+    dummies = {"AWS_ACCESS_KEY_ID": "fake", "AWS_SECRET_ACCESS_KEY": "fake", "AWS_EC2_METADATA_DISABLED": "true"}
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+    with serving(fake) as url, mock.patch.dict(os.environ, kept | dummies | {"AWS_ENDPOINT_URL": url}, clear=True):
+        yield

@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Protocol, Self
 from unittest import mock
 
@@ -53,15 +54,24 @@ class FakeStage:
         self.memory_id, self.region = self._fake.memory_id, self._fake.region
         self._session = self._fake.boto_session()
         self._threads = set(threading.enumerate())
+        self._clients: dict[tuple[str, str], Any] = {}
         self._exit = ExitStack()
 
     def __enter__(self) -> Self:
         self._exit.enter_context(self._fake)
         self._exit.enter_context(mock.patch("time.sleep", self._fake.clock.advance))
+        # Upstream makes four clients a manager, which is most of what a play would cost. Here they are made once.
+        self._exit.enter_context(mock.patch("boto3.Session.client", partial(self._client, self._session.client)))
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._exit.close()
+
+    def _client(self, make: Any, service_name: str, *args: Any, config: Any = None, **options: Any) -> Any:
+        key = service_name, repr(config and config.retries)
+        if key not in self._clients:
+            self._clients[key] = make(service_name, *args, config=config, **options)
+        return self._clients[key]
 
     def boto_session(self) -> boto3.Session:
         return self._session

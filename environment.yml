@@ -1,0 +1,14 @@
+# From this folder: micromamba create --file environment.yml
+name: agentcore-repro
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.14
+  - pip
+  - jupyterlab
+  - matplotlib-base
+  - pandas
+  - uv
+  - pip:
+      - --editable .[workbook]
