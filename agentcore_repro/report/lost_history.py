@@ -57,7 +57,8 @@ def findings(results: pd.DataFrame, remedied: pd.DataFrame) -> Findings:
         "not how often AWS misses one: every rate here is the model's."
     )
     left = [
-        f"its {name} fails {len(rows.failed(own))} of {len(own)} cases (restoring no message in {len(rows.lost(own))})"
+        f"its {name} fails {len(rows.failed(own))} of {len(own)} cases"
+        + (f" (restoring no message in {lost})" if (lost := len(rows.lost(own))) else " (though it restores messages)")
         for manager, name in REMEDIES.items()
         if len(own := rows.decided(rows.where(remedied, manager=manager)))
     ]

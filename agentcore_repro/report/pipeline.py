@@ -43,7 +43,7 @@ def run(
     with TemporaryDirectory() as scratch:
         journal = writable(journal or Path(scratch, "journal"))
         for notebook, own in plans:
-            print(f"{notebook.name}: running", file=sys.stderr)
+            print(f"{notebook.name}: running", flush=True)
             if problem := _report(notebook, own, folder, journal):
                 failed.append(notebook.name)
                 kept = Path(out, f"{notebook.name}.failed.ipynb")
@@ -79,7 +79,7 @@ def _execute(notebook: Notebook, parameters: dict[str, Any], executed: Path, var
         """A user's own `python3` kernel may be another environment. Its log is off, as Ctrl-C fills it with noise."""
 
         kernel_spec = KernelSpec(
-            argv=[sys.executable, "-P", "-m", "ipykernel_launcher", "--log-level=CRITICAL", "-f", "{connection_file}"],
+            argv=[sys.executable, "-P", "-m", "ipykernel", "--log-level=CRITICAL", "-f", "{connection_file}"],
             env=variables,
             metadata={"supported_encryption": ["curve"]},
         )

@@ -51,8 +51,8 @@ def lost(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def batching(results: pd.DataFrame) -> pd.DataFrame:
-    """The runs that fail with batching, unless the same case fails without it too."""
-    failures = failed(results)
+    """The runs that restore another state, window or interrupt with batching, unless they do without it too."""
+    failures = results[results["detail"].str.contains("state is|window offset is|interrupt is")]
     smallest = failures.groupby(["agentcore", "strands", "manager", "case"])["batch_size"].transform("min")
     return failures[smallest > 1]
 

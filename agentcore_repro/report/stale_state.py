@@ -33,7 +33,7 @@ def _fate(manager: str, own: pd.DataFrame) -> list[str]:
         if len(some := rows.where(stale, case=case)):
             lines[0] += f"\n    - {symptom}, on {words.span(some, own)}."
     if len(others := failed.drop(stale.index)):
-        lines.append(f"Some cases fail without batching too, on {words.span(others, own)}.")
+        lines.append(f"It fails {words.count(len(others), 'more run')} in other ways, on {words.span(others, own)}.")
     places = []
     if good := [size for size in _sizes(ran) if size not in _sizes(failed)]:
         places.append(f"at batch size {words.listing(good)}")

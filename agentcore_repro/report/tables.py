@@ -53,8 +53,12 @@ def counts(results: pd.DataFrame, case: str) -> Table:
         return {f"Gap {words.duration(run['gap_seconds'])}" if len(runs) > 1 else "Messages": pair(run) for run in runs}
 
     def pair(run: rows.Row) -> str:
-        mark = {"pass": "✓", "fail": "✗"}.get(run["verdict"])
-        return f"{mark} {run['restored']} / {run['unfiltered']}" if mark else run["verdict"]
+        if run["verdict"] not in DECIDED or run["restored"] is None:
+            return outcome(run)
+        found = f"{run['restored']} / {run['unfiltered']}"
+        found += "" if run["expected"] == run["unfiltered"] else f", expected {run['expected']}"
+        is_beside_counts = run["verdict"] == "fail" and run["restored"] == run["expected"]
+        return f"{'✓' if run['verdict'] == 'pass' else '✗'} {found}" + ", fails in another way" * is_beside_counts
 
     sizes = rows.where(results, case=case).groupby("batch_size")
     lines = pd.concat(by_release(some, cells).assign(Batch=str(size)) for size, some in sizes)

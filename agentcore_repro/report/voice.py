@@ -44,7 +44,7 @@ def _fate(manager: str, own: pd.DataFrame) -> list[str]:
         ]
         lines.append(
             f"On {words.span(rest, own)}, {code(manager)} fails {len(failed):,} of "
-            f"{words.count(len(rest), 'run')} in other ways: {'; '.join(parts)}."
+            f"{words.count(len(rest), 'run')}{' in other ways' * bool(lines)}: {'; '.join(parts)}."
         )
     return lines
 

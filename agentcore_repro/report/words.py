@@ -34,7 +34,7 @@ def duration(seconds: float) -> str:
     unit, size = next(
         (u, s) for u, s in (("h", 3600), ("min", 60), ("s", 1)) if s == 1 or (seconds >= s and not seconds % s)
     )
-    return f"{seconds / size:g} {unit}"
+    return f"{seconds / size:g}\xa0{unit}"
 
 
 def span(some: pd.DataFrame, results: pd.DataFrame) -> str:

@@ -27,7 +27,10 @@ def made_up(verdict_of, scenarios=REPORTED, managers=("upstream", "fixed"), pair
                 verdict = verdict_of(manager, pair, case)
                 row = dict(zip(("restored", "unfiltered", "expected"), COUNTS.get(verdict, [None] * 3), strict=True))
                 row |= dict(zip(("agentcore", "strands"), pair.split("/"), strict=True), manager=manager, facts={})
-                row |= {"verdict": verdict.replace("mute", "fail"), "detail": "step 2: it differs"}
+                row |= {
+                    "verdict": verdict.replace("mute", "fail"),
+                    "detail": "step 2: state is {}" * (verdict in ("fail", "mute")),
+                }
                 rows.append(asdict(case) | row)
     return to_frame(rows)
 
@@ -143,3 +146,10 @@ def test_cost_is_measured_and_compared():
     assert re.search(r"`upstream` adds .* \(3 reads.*`fixed` adds .* \(1 read,", text(cost.findings(costs)))
     assert "waits 0.5 times as long" in text(cost.findings(costs.assign(added_seconds=[0.1, 0.2])))
     assert "times as long" not in text(cost.findings(costs[:1]))
+
+
+def test_a_manager_that_raises_is_not_said_to_have_the_reported_bugs():
+    results = made_up(lambda *_: "fail", managers=["mine:M"])
+    results = results.assign(detail="step 1: raised OSError", restored=None, unfiltered=None)
+    for page in every_finding(results.astype({"restored": "Int64", "unfiltered": "Int64"}))[2:]:
+        assert "`mine:M` fails" in page and not re.search("older state|restores no|stores no", page)
