@@ -72,8 +72,9 @@ class Lease:
                     raise
 
     def stop(self, cause: BaseException) -> None:
-        self.cause = self.cause or cause
-        self.stopped.set()
+        if self.cause is None:  # a second signal can strike while `set` holds its lock
+            self.cause = cause
+            self.stopped.set()
 
     def clean_up(self) -> None:
         """Delete all that was written, or raise a `UsageError` that says where the rest is."""
@@ -148,7 +149,7 @@ class Lease:
             self._written.get(params["sessionId"], set()).discard(params["eventId"])
         elif status in (401, 403):  # upstream's manager would swallow it, and look like the bug
             self.stop(UsageError(access.explain(ClientError(parsed, model.name), self.memory_id, self.region)))
-        elif status in (402, 409, 429) or status >= 500:
+        elif status in (402, 404, 409, 429) or status >= 500:
             self.troubles[params.get("sessionId")] = f"{model.name} failed with status {status}"
 
     def _note_failure(self, exception: Exception, context: Json, **_: Any) -> None:

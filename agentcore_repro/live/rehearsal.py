@@ -1,8 +1,10 @@
 """A run played on the fake first. That counts its requests, and gives the answers to hold the service's against."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from ..errors import UsageError
 from ..manager.codec import Json
 from ..scenarios.catalog import Case
 from ..scenarios.runner import run_case
@@ -20,26 +22,31 @@ class _Stage(FakeStage):
 
     def __init__(self) -> None:
         super().__init__()
-        self._looks = 0
-        self._client: Any = None
+        self.__looks = 0
 
     def events(self) -> list[Json]:
-        self._looks += 1
+        self.__looks += 1
         return super().events()
 
+    @cached_property
+    def data_plane(self) -> Any:
+        return self.boto_session().client("bedrock-agentcore")
+
     def call(self, operation: str, **params: Any) -> Json:
-        self._client = self._client or self.boto_session().client("bedrock-agentcore")
         where = {"memoryId": self.memory_id, "actorId": self.actor_id, "sessionId": self.session_id}
-        return dict(getattr(self._client, operation)(**where | params))
+        return dict(getattr(self.data_plane, operation)(**where | params))
 
     def requests(self) -> int:
-        return len(self._fake.requests) + self._looks + 1 + len(super().events())
+        return len(self._fake.requests) + self.__looks + 1 + len(super().events())
 
 
 def rehearse_case(case: Case, manager: str) -> Rehearsed:
     def play() -> Rehearsed:
         stage = _Stage()
-        return Rehearsed(run_case(case, manager, stage=stage)["verdict"], stage.requests())
+        row = run_case(case, manager, stage=stage)
+        if row["verdict"] == "error":  # its fake may still catch every client, and would then pass for the service
+            raise UsageError(f"the rehearsal of {case.scenario} broke, so nothing was sent: {row['detail']}")
+        return Rehearsed(row["verdict"], stage.requests())
 
     with ThreadPoolExecutor(1) as thread:  # a play runs event loops, and a notebook's thread already has one
         return thread.submit(play).result()

@@ -18,6 +18,20 @@ SAMPLE = (
     "This is a generated sample: the installed upstream manager wrote it on the fake, and the filtered reads of one "
     "restore were made to miss. Set `file`, or `memory_id`, `actor_id` and `session_id`, to see a session of your own."
 )
+MEANINGS = {
+    "false-session": "a restore did not find the session, and started it anew",
+    "false-agent": "a restore did not find the agent, so a turn ran without history",
+    "reset-state": "the saved state gave way to a blank or an older one",
+    "batched-state": "of several states in one event, affected releases restore the oldest",
+    "duplicate-message": "a message is stored twice",
+    "misordered-message": "messages are not stored in the order in which they were said",
+    "mixed-agents": "several agents share one history",
+    "foreign-event": "another program wrote to the session",
+    "unfinished-redaction": "redacted text is still stored",
+    "wrong-restore": "upstream's manager would not restore all that is stored",
+    "no-marker": "the session's start has expired, or is not in the dump",
+    "no-transcript": "a voice agent is stored, but no word of its call",
+}
 SHOWN = 50  # findings; the CSV has all
 LANES = {"SESSION marker": "D", "agent state": "s", "user message": "o", "assistant message": "^", "other": "P"}
 
@@ -50,7 +64,7 @@ def findings(result: Audit, is_sample: bool) -> Findings:
         first = some.iloc[0]
         more = f", and {len(some) - 1:,} more" * (len(some) > 1)
         label = "Damage" if is_damage else "Warning"
-        lines.append(f"{label}: **{kind}** at event {first['number']}{more}: {code(first['detail'])}.")
+        lines.append(f"{label} at event {first['number']}{more}: {MEANINGS[str(kind)]} ({code(kind)}).")
     numbers = _numbers(result)
     for agent in result.agents:
         if good := agent.last_good_event_id:
@@ -131,7 +145,7 @@ def timeline(result: Audit) -> Plot:
             axes.vlines(some["number"].unique(), 0, 1, colour, line, label=label, transform=across, zorder=0)
     lanes.set_yticks(range(len(used)), used)
     lanes.set(ylim=(len(used) - 0.4, -0.6), ylabel="Event holds")
-    ticks = sorted({round(1 + step * (len(events) - 1) / 6) for step in range(7)})
+    ticks = sorted({round(1 + step * (len(events) - 1) / 5) for step in range(6)})
     offsets.set_xticks(ticks, [f"{at:,}\n{events[at - 1]['eventTimestamp']:%d %b %T}" for at in ticks])
     offsets.set(xlabel="Event, oldest first, and its time (UTC)", ylabel="Window offset")
     offsets.yaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))

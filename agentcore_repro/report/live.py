@@ -15,7 +15,7 @@ from ..live import Plan, Results
 from ..live.practice import on_loopback
 from ..live.probe import READS
 from ..sweep.results import to_frame
-from . import plots, rows, words
+from . import plots, rows, tables, words
 from .blocks import Findings, Plot, Table, code
 
 PRACTICE_MISSES, PRACTICE_GAPS, PRACTICE_RATE = Misses(0.25, on="agent"), [0, 1, 3], 200
@@ -116,9 +116,22 @@ def miss_table(run: Run) -> Table:
     return Table(pd.DataFrame(lines), "The probe's counts." if lines else "")
 
 
+def verdicts(run: Run) -> Table:
+    lines = [
+        {"Scenario": scenario} | {manager: tables.tally(own) for manager, own in rows.by_manager(some)}
+        for scenario, some in run.frame.groupby("scenario", sort=False)
+    ]
+    return Table(pd.DataFrame(lines), "Runs by scenario, over all gaps and batch sizes.")
+
+
 def surprises(run: Run) -> Table:
     lines = [
-        {"Run": words.run_of(row), "On the fake": row["on_fake"], "Here": row["verdict"], "Detail": row["detail"]}
+        {
+            "Run": words.run_of(row),
+            "On the fake": row["on_fake"],
+            "Here": row["verdict"],
+            "Why": words.first_difference(row),
+        }
         for row in run.results.rows
         if row["verdict"] != row["on_fake"]
     ]

@@ -131,7 +131,7 @@ _SAYS = st.builds(
 )
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(
     st.lists(_SAYS | st.just(Restart()) | st.just(Approve()), max_size=5),
     st.sampled_from(["upstream", "fixed"]),

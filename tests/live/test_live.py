@@ -1,11 +1,14 @@
 """Live runs against the fake on loopback. Nothing here has been run on AWS."""
 
+import csv
+import itertools
 import os
 import re
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -44,7 +47,9 @@ def seed_a_bystander(fake):
     return fake.events()
 
 
-def test_a_whole_run(fake, tmp_path, capsys):
+def test_a_whole_run(fake, tmp_path, capsys, monkeypatch):
+    # Within the quotas, writing and deleting more than a page of events takes seconds.
+    monkeypatch.setattr(run, "BEHAVIOURS", [name for name in behaviours.BEHAVIOURS if "20 events" not in name])
     before = seed_a_bystander(fake)
     fake.inject(RateLimits())
     options = ["--gap", "0", "--gap", "1", "--batch-size", "10", "--probes", "3", "--rate", "500"]
@@ -62,7 +67,7 @@ def test_a_whole_run(fake, tmp_path, capsys):
     assert {r.params.get("extractionMode") for r in writes if r.operation == "CreateEvent"} == {"SKIP"}
     assert fake.events() == before
 
-    total = len(behaviours.BEHAVIOURS)
+    total = len(run.BEHAVIOURS)
     assert f"agrees with the fake on {total} of {total} behaviours" in text
     rows = read_results(out)
     assert rows[["scenario", "gap_seconds", "manager", "verdict"]].values.tolist() == [
@@ -72,33 +77,41 @@ def test_a_whole_run(fake, tmp_path, capsys):
     ]
     write_results(rows, tmp_path / "sweep.csv")
     assert out.read_bytes() == (tmp_path / "sweep.csv").read_bytes()
-    assert len((tmp_path / "live.probe.csv").read_text().splitlines()) == 1 + 2 * 3
+    probed = list(csv.DictReader((tmp_path / "live.probe.csv").read_text().splitlines()))
+    assert [(row["misses"], row["reads"]) for row in probed] == [("0", "3")] * 6
+    assert all(float(row["measured_seconds"]) >= float(row["gap_seconds"]) for row in probed)
 
 
-def test_lag_shows_in_the_probe_and_the_scenario_and_gaps_overlap(fake, no_behaviours):
-    fake.inject(FixedLag(2.5), LostReplies(times=3))
-    plan = Plan(fake.memory_id, None, "lost-history", gaps=[0, 3], batch_sizes=1, probes=20, rate=500)
+def test_lag_shows_in_the_probe_and_gaps_overlap(fake, no_behaviours, monkeypatch):
+    all_waiting, wait = threading.Barrier(20 + 1, lambda: fake.clock.advance(900), timeout=60), LiveStage.wait
+
+    def wait_together(stage, seconds):
+        wait(stage, min(seconds, 0.001))
+        if seconds > 0:
+            all_waiting.wait()
+
+    monkeypatch.setattr(LiveStage, "wait", wait_together)
+    fake.inject(FixedLag(600), LostReplies(times=3))
+    plan = Plan(fake.memory_id, None, "lost-history", "fixed", gaps=[0, 900], batch_sizes=10, probes=20, rate=500)
     results = plan.run()
     assert [(row["gap_seconds"], row["read"], row["misses"], row["reads"]) for row in results.miss_rates] == [
         (gap, read, 20 if gap == 0 and read != "unfiltered" else 0, 20)
-        for gap in (0, 3)
+        for gap in (0, 900)
         for read in ("session filter", "agent filter", "unfiltered")
     ]
-    assert fake.requests[-1].at - fake.requests[0].at < 22 * 3 / 2  # half of what the gaps add up to
-    upstream, fixed = results.rows[:2]
-    assert (upstream["verdict"], upstream["on_fake"], upstream["restored"], upstream["unfiltered"]) == (
-        "fail",
-        "pass",
-        0,
-        2,
-    )
-    assert fixed["verdict"] == "pass" and fake.events() == []
+    assert [row["verdict"] for row in results.rows] == ["pass", "pass"] and fake.events() == []
 
     from agentcore_repro.report import live as report
 
     shown = report.Run(plan, results, is_practice=True)
     assert "missed a stored event 40 times in 80" in report.findings(shown)._repr_markdown_()
     assert report.miss_plot(shown).png
+
+
+def test_lag_shows_in_the_scenario(fake, no_behaviours):
+    fake.inject(FixedLag(600))
+    [row] = Plan(fake.memory_id, None, "lost-history", "upstream", 0, 10, probes=0, rate=500).run().rows
+    assert (row["verdict"], row["on_fake"], row["restored"], row["unfiltered"]) == ("fail", "pass", 0, 2)
 
 
 def test_a_service_that_differs_from_the_fake_is_listed(fake, monkeypatch, capsys):
@@ -112,8 +125,8 @@ def test_a_service_that_differs_from_the_fake_is_listed(fake, monkeypatch, capsy
     ]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_stops_the_run_but_not_its_clean_up(fake, tmp_path, number):
+def test_a_signal_stops_the_run_but_not_its_clean_up(fake, tmp_path):
+    signals = itertools.cycle([signal.SIGINT, signal.SIGTERM])
     before = seed_a_bystander(fake)
     (out := tmp_path / "live.csv").write_text("an earlier run")
     script = (
@@ -123,14 +136,16 @@ def test_a_signal_stops_the_run_but_not_its_clean_up(fake, tmp_path, number):
     )
     command = ["live", *SMALL, "--gap", "3600", "--probes", "2", "--memory-id", fake.memory_id, "--out", out]
     with subprocess.Popen([sys.executable, "-c", script, *command], stdout=subprocess.PIPE, text=True) as process:
+        (watchdog := threading.Timer(90, process.kill)).start()
         try:
             while len(fake.events()) < 12 and process.poll() is None:
                 time.sleep(0.02)
             while len(fake.events()) > 2 and process.poll() is None:  # an impatient user
-                process.send_signal(number)
+                process.send_signal(next(signals))
                 time.sleep(0.05)
             text = process.communicate(timeout=30)[0]
         finally:
+            watchdog.cancel()
             process.kill()
     assert process.returncode == 130 and "Stopped after" in text
     assert fake.events() == before and out.read_text() == "an earlier run"
@@ -193,6 +208,12 @@ def test_what_is_missing_is_named_before_any_request(fake, capsys, unset, argume
     for name in unset:
         del os.environ[name]
     assert cause in refusal(capsys, "--memory-id", fake.memory_id, *arguments)
+    assert fake.requests == []
+
+
+def test_a_broken_rehearsal_sends_nothing(fake, capsys, monkeypatch):
+    monkeypatch.setattr("agentcore_repro.scenarios.player.play", None)
+    assert "rehearsal of lost-history broke" in refusal(capsys, "--memory-id", fake.memory_id)
     assert fake.requests == []
 
 
