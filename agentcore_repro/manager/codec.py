@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any, cast
 
 from bedrock_agentcore.memory.integrations.strands.bedrock_converter import AgentCoreMemoryConverter
@@ -16,6 +17,7 @@ Json = dict[str, Any]
 MAX_TEXT = 100_000
 _BLANK = "[blank text]"  # what Strands itself shows a model in place of an empty reply
 _TOO_LARGE = "[too large for one event]"
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 def dumps(value: Any) -> str:
@@ -72,17 +74,20 @@ class Codec:
         blocks = cast(list[Json], record.message["content"])
         return self._items(_with_content(record, [_abridged(block, MAX_TEXT // len(blocks)) for block in blocks]))
 
-    def decode(self, items: list[Json]) -> list[SessionMessage]:
-        """The messages in these items; none if the converter cannot read them."""
+    def decode(self, items: list[Json], event: Json | None = None) -> list[SessionMessage]:
+        """The messages in these items of an event; none if they are not in the converter's format."""
+        event = event or {"eventId": "0#0", "eventTimestamp": datetime.now(UTC), "metadata": {}}
         try:
             payload = [_from_blob(item["blob"]) if "blob" in item else item for item in items]
-            return list(self._converter.events_to_messages([{"payload": payload}]))
-        except Exception:  # any converter, on anybody's data
+            return list(self._converter.events_to_messages([event | {"payload": payload}]))
+        except _MALFORMED:
             return []
+        except Exception as error:  # it could not do its work, which must not look like an empty history
+            raise SessionException(f"{self._converter.__name__} failed to read a message: {error!r}") from error
 
-    def decode_one(self, items: list[Json]) -> SessionMessage | None:
+    def decode_one(self, items: list[Json], event: Json | None = None) -> SessionMessage | None:
         """The one message in these items, which a converter may hand back in pieces."""
-        pieces = self.decode(items)
+        pieces = self.decode(items, event)
         if len(pieces) > 1:
             return _with_content(pieces[0], [block for piece in pieces for block in piece.message["content"]])
         return pieces[0] if pieces else None

@@ -87,7 +87,7 @@ def read(event: Json, note: Json, codec: Codec, find_parts: FindParts) -> list[R
     if kind in OWNER_KEY:
         return [read_state(event, note, kind, find_parts)]
     if MARK not in note:
-        messages = codec.decode(event.get("payload", []))
+        messages = codec.decode(event.get("payload", []), event)
         found: list[Record] = [
             MessageRecord(event, f"{event.get('eventId', id(event))}/{index}", message)
             for index, message in enumerate(messages)
@@ -108,7 +108,7 @@ def read(event: Json, note: Json, codec: Codec, find_parts: FindParts) -> list[R
 
 
 def _decode(event: Json, whole: Json, codec: Codec) -> SessionMessage:
-    stored = codec.decode_one(whole["payload"])
+    stored = codec.decode_one(whole["payload"], event)
     if stored is None:
         raise SessionException(f"The converter cannot read event {event['eventId']}; another one wrote it")
     stored.message.update(decode_bytes_values(whole.get("exact", {})))

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from . import records
 from .codec import Codec, Json
 from .records import AGENT, MARK, SESSION, EditRecord, ForeignRecord, MessageRecord, Record, StateRecord
+from .tool_context import survives_filter
 
 T = TypeVar("T")
 
@@ -106,21 +107,29 @@ def _created(marker: StateRecord) -> datetime:
 class History:
     """One agent's newest state and its messages. Positions count from the session's first message."""
 
-    def __init__(self, scan: Scan, agent_id: str, legacy_state: StateRecord | None = None) -> None:
+    def __init__(
+        self, scan: Scan, agent_id: str, legacy_state: StateRecord | None = None, filters_tools: bool = False
+    ) -> None:
         self._scan = scan
         self._messages = _Replay(_edited(_owned(scan, agent_id)))
         self.is_legacy = legacy_state is not None
         self.state = legacy_state or next(scan.states(AGENT, agent_id), None)
         data = self.state.data if self.state else {}
-        self.start: int = data.get("conversation_manager_state", {}).get("removed_message_count", 0)
+        self.removed: int = data.get("conversation_manager_state", {}).get("removed_message_count", 0)
+        self.start: int = data.get("start", self.removed)
+        if filters_tools and self.removed and "start" not in data:  # upstream counted only what its filter keeps
+            oldest_first = reversed(list(self._messages))
+            kept = [n for n, record in enumerate(oldest_first, 1) if survives_filter(record.stored.to_message())]
+            self.start = kept[: self.removed][-1] if kept else 0
         self.is_counted = True  # false if expiry has left no way to tell where the window starts
         self.total = self._count(data)
 
     def since(self, offset: int) -> list[MessageRecord]:
         """The stored messages from a position on, oldest first, each with its position as `message_id`."""
-        newest_first = islice(self._messages, max(self.total - offset, 0))
+        newest_first = list(islice(self._messages, max(self.total - offset, 0) if offset else None))
+        total = max(self.total, len(newest_first))  # two writers at once each count only their own
         return [
-            replace(record, stored=replace(record.stored, message_id=self.total - depth))
+            replace(record, stored=replace(record.stored, message_id=total - depth))
             for depth, record in enumerate(newest_first, 1)
         ][::-1]
 

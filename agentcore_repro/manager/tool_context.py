@@ -18,6 +18,8 @@ def without_tools(history: list[SessionMessage], keep_last_turn: bool) -> list[S
     for record in history[:end]:
         message = record.to_message()
         content = message["content"]
+        if not survives_filter(message):
+            continue
         joins = bool(kept) and kept[-1].message["role"] == message["role"]
         if joins or _ids(message, "toolUse") or _ids(message, "toolResult"):
             # Reasoning is signed together with the rest of its message; a model refuses it in a changed one.
@@ -26,6 +28,11 @@ def without_tools(history: list[SessionMessage], keep_last_turn: bool) -> list[S
         if content:
             kept.append(replace(record, message={**message, "content": content}, redact_message=None))
     return kept + history[end:]
+
+
+def survives_filter(message: Message) -> bool:
+    """Whether upstream's filter keeps any of a message. It applies the window's offset to what it keeps."""
+    return any(not block.keys() & {"toolUse", "toolResult"} for block in message["content"])
 
 
 def with_pairs_together(messages: list[Message]) -> list[Message]:

@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any
@@ -59,15 +61,21 @@ def invoke(agent: Any, prompt: Any, async_mode: bool = False, cancel: bool = Fal
     try:
         if cancel:
             loop = asyncio.new_event_loop()  # asyncio.run would wait for writes that a server's loop does not
-            loop.run_until_complete(_cancel_after_reply(agent, prompt))
+            in_own_thread(loop.run_until_complete, _cancel_after_reply(agent, prompt))
             loop.close()
         elif async_mode:
-            asyncio.run(agent.invoke_async(prompt))
+            in_own_thread(asyncio.run, agent.invoke_async(prompt))
         else:
             agent(prompt)
     except Exception as error:
         return error
     return None
+
+
+def in_own_thread(run: Callable[[Any], Any], coroutine: Any) -> Any:
+    """A notebook's thread already has a running loop."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(run, coroutine).result()
 
 
 def view(messages: list[Any]) -> list[Json]:

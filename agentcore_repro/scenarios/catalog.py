@@ -108,7 +108,7 @@ SCENARIOS = {
             "counter": Scenario(_requests(3)),
             "window": Scenario(_requests(8), window=4, count=False),
             "interrupt": Scenario([_ASKS, Restart(), Approve()], count=False),
-            "overflow": Scenario([*_requests(3), Say(overflow=True)], count=False),
+            "overflow": Scenario([*_requests(3), Say(overflow=True), Restart()], count=False),
         },
     ),
     "voice-transcripts": Entry(

@@ -45,7 +45,9 @@ def _upstream_events(twin: Any, session_id: str, step: Stored) -> Iterator[dict[
         where = {"actorId": f"{kind.lower()}_{owner}"} if step.oldest_format else {"metadata": labels}
         return {"payload": [{"blob": json.dumps(data)}], **where}
 
-    yield state("SESSION", session_id, Session(session_id, SessionType.AGENT).to_dict())
+    session = Session(session_id, SessionType.AGENT)
+    born = {"created_at": session.created_at}
+    yield state("SESSION", session_id, session.to_dict())
     for turn in range(step.turns):
         for role in ("user", "assistant"):
             twin.messages.append({"role": role, "content": [{"text": f"earlier {role} {turn}."}]})
@@ -53,7 +55,7 @@ def _upstream_events(twin: Any, session_id: str, step: Stored) -> Iterator[dict[
             yield {"payload": [{"conversational": {"content": {"text": text}, "role": role.upper()}}]}
         twin.state.set("model_calls", turn + 1)
         twin.conversation_manager.apply_management(twin)
-        yield state("AGENT", "default", vars(SessionAgent.from_agent(twin)), agentId="default")
+        yield state("AGENT", "default", vars(SessionAgent.from_agent(twin)) | born, agentId="default")
 
 
 @perform.register

@@ -116,7 +116,7 @@ def _explore(manager: Any, level: int, count: int, seed: int) -> Scenario | None
         def restart(self, step: Step) -> None:
             self.do(step)
 
-        @precondition(lambda self: self.is_interrupted())
+        @precondition(lambda self: self.has_asked())
         @rule(redact=st.booleans() if level >= UNUSUAL else st.just(False))
         def approve(self, redact: bool) -> None:
             self.do(Approve(redact=redact))
@@ -142,9 +142,10 @@ def _explore(manager: Any, level: int, count: int, seed: int) -> Scenario | None
         def heal(self) -> None:
             self.do(Heal(self.faults.pop(0)))
 
-        def is_interrupted(self) -> bool:
-            pair = self.player and self.player.pairs.get("default")
-            return bool(pair and agents.snapshot(pair.twin).interrupts)
+        def has_asked(self) -> bool:
+            """By the steps alone: what is drawn must not depend on how a race with a fault came out."""
+            turns = [step for step in self.steps if isinstance(step, Say | Approve)]
+            return any(isinstance(turn, Say) and "approve" in "".join(turn.tools) for turn in turns[-1:])
 
         def teardown(self) -> None:
             if self.player:

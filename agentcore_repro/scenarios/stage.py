@@ -58,10 +58,12 @@ class FakeStage:
         self._exit = ExitStack()
 
     def __enter__(self) -> Self:
-        self._exit.enter_context(self._fake)
-        self._exit.enter_context(mock.patch("time.sleep", self._fake.clock.advance))
-        # Upstream makes four clients a manager, which is most of what a play would cost. Here they are made once.
-        self._exit.enter_context(mock.patch("boto3.Session.client", partial(self._client, self._session.client)))
+        with ExitStack() as patches:
+            patches.enter_context(self._fake)
+            patches.enter_context(mock.patch("time.sleep", self._fake.clock.advance))
+            # Upstream makes four clients a manager, which is most of what a play would cost. Here they are made once.
+            patches.enter_context(mock.patch("boto3.Session.client", partial(self._client, self._session.client)))
+            self._exit = patches.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -93,10 +95,12 @@ class FakeStage:
 
     def settle(self, seconds: float = 2) -> bool:
         deadline = time.monotonic() + seconds
-        while (started := set(threading.enumerate()) - self._threads) and time.monotonic() < deadline:
+        while started := set(threading.enumerate()) - self._threads - {threading.current_thread()}:
+            if time.monotonic() > deadline:
+                return False
             if (thread := started.pop()).is_alive():
                 thread.join(0.05)
-        return not started and not set(threading.enumerate()) - self._threads
+        return True
 
 
 def requests_of(stage: Stage) -> list[Request]:

@@ -34,7 +34,7 @@ def play_call(call: Call, player: Player) -> None:
                 row["stored"] = at
         return events
 
-    if asyncio.run(_converse(call, dialect, agent, player, look)):
+    if agents.in_own_thread(asyncio.run, _converse(call, dialect, agent, player, look)):
         live = [message for message in agents.view(agent.messages) if _is_among(message, finished)]
         if len(live) != len(finished):
             raise RuntimeError("the live history lacks finished turns, so the script does not fit this Strands")

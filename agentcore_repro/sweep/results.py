@@ -1,37 +1,14 @@
 """Rows as a DataFrame and as a CSV file."""
 
 import json
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from ..errors import UsageError
-from .files import replace_file
 from .jobs import Row
-
-TEXT = "str"
-COLUMNS = {
-    "scenario": TEXT,
-    "case": TEXT,
-    "agentcore": TEXT,
-    "strands": TEXT,
-    "manager": TEXT,
-    "batch_size": "int64",
-    "gap_seconds": "float64",
-    "seed": "int64",
-    "restored": "Int64",
-    "unfiltered": "Int64",
-    "expected": "Int64",
-    "verdict": TEXT,
-    "detail": TEXT,
-    "facts": "object",
-    "crossed": "bool",
-}
-
-# A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
-_NEEDS_APOSTROPHE = re.compile(r"['\s=+@-]")
+from .table import COLUMNS, TEXT, write_csv
 
 
 def to_frame(rows: Iterable[Row], crossed: bool = False) -> pd.DataFrame:
@@ -40,8 +17,7 @@ def to_frame(rows: Iterable[Row], crossed: bool = False) -> pd.DataFrame:
 
 def write_results(results: pd.DataFrame, path: str | Path) -> None:
     """Write a sweep's rows as UTF-8 CSV. An earlier file stays whole until the new one is."""
-    cells = results.astype(object).map(_to_cell)
-    replace_file(path, cells.to_csv(index=False, lineterminator="\r\n"))
+    write_csv(path, results.columns, results.astype(object).where(results.notna(), None).to_dict("records"))
 
 
 def read_results(path: str | Path) -> pd.DataFrame:
@@ -57,14 +33,6 @@ def read_results(path: str | Path) -> pd.DataFrame:
     except (OSError, TypeError, ValueError) as error:
         raise UsageError(f"cannot read {path} as the results of a sweep: {error}") from None
     return results
-
-
-def _to_cell(value: object) -> str:
-    if isinstance(value, dict):
-        return json.dumps(value)
-    if isinstance(value, str):
-        return f"'{value}" if _NEEDS_APOSTROPHE.match(value) else value
-    return "" if pd.isna(value) else str(value)
 
 
 def _from_cell(cell: str, kind: str) -> object:

@@ -324,3 +324,98 @@ def test_a_hand_made_client_will_do(session):
     for prompt in ("one", "two"):
         session.say(session.agent(session.manager(batch_size=10)), prompt)
     assert session.restored() == ["one", "ok", "two", "ok"]
+
+
+def test_an_override_may_call_create_message_itself(session):
+    class Tagging(FixedSessionManager):
+        def append_message(self, message, agent, **kwargs):
+            stored = SessionMessage.from_message(message, 0)
+            assert self.create_message(self.session_id, agent.agent_id, stored, metadata={"k": "v"})["eventId"]
+
+    agent = session.agent(session.manager(Tagging), window=4)
+    agent("one"), agent("two")
+    session.say(agent, "secret", redact=True)
+    assert session.restored() == ["two", "ok", "[redacted]", "ok"] and "secret" not in session.stored()
+
+
+def test_a_replacement_passes_through_an_override_that_masks(session):
+    class Masking(FixedSessionManager):
+        def create_message(self, session_id, agent_id, stored, **kwargs):
+            masked = json.loads(json.dumps(stored.message).replace("VISA", "####"))
+            return super().create_message(session_id, agent_id, SessionMessage(masked, 0))
+
+    manager = session.manager(Masking)
+    agent = session.agent(manager)
+    agent("secret")
+    manager.redact_latest_message(message("only my VISA").message, agent)
+    assert session.restored() == ["only my ####", "ok"]
+
+
+def test_a_history_that_an_override_rebuilds_loses_nothing(session):
+    class TextOnly(FixedSessionManager):
+        def initialize(self, agent, **kwargs):
+            super().initialize(agent)
+            agent.messages = [
+                {"role": m["role"], "content": m["content"]} for m in agent.messages if "text" in m["content"][0]
+            ]
+
+    for prompt in "abc":
+        with session.manager(TextOnly) as manager:
+            session.say(session.agent(manager), prompt, tools=("lookup",))
+    assert session.restored() == ["a", "ok", "b", "ok", "c", "ok"]
+
+
+def test_a_subclass_keeps_its_own_names(session):
+    class Own(FixedSessionManager):
+        _log = _store = _context = _history = _metadata = _outbox = None
+
+        def flush(self):
+            pass
+
+    with session.manager(Own, batch_size=10) as manager:
+        session.agent(manager).tool.lookup(id="direct")
+    assert len(session.agent().messages) == 4
+
+
+def test_a_converter_can_be_set_later_and_is_given_whole_events(session):
+    class Sorting(Reversing):
+        @staticmethod
+        def events_to_messages(events):
+            return Reversing.events_to_messages(sorted(events, key=lambda event: event["eventTimestamp"]))
+
+    manager = session.manager()
+    manager.converter = Sorting
+    session.agent(manager)("VISA")
+    assert session.restored(session.manager(converter=Sorting)) == ["####", "ok"]
+
+
+def test_a_converter_that_fails_is_no_empty_history(session):
+    class Down(Reversing):
+        @staticmethod
+        def events_to_messages(events):
+            raise RuntimeError("the key service is down")
+
+    session.agent(session.manager(AgentCoreMemorySessionManager, converter=Reversing))("hello")
+    with pytest.raises(SessionException, match="key service"):
+        session.agent(session.manager(converter=Down))
+
+
+def test_context_is_not_stored_when_another_hook_rebuilds_the_prompt(session):
+    def tidy(event):
+        event.message["content"] = [{"text": " ".join(block["text"] for block in event.message["content"])}]
+
+    session.fake.add_record("Likes tea.", "/facts/")
+    agent = session.agent(session.manager(retrieval_config={"/facts/": RetrievalConfig()}))
+    agent.hooks.add_callback(hooks.MessageAddedEvent, tidy)
+    agent("hello")
+    assert "Likes tea." in repr(agent.model.sent) and "Likes tea." not in session.stored()
+
+
+def test_with_tool_filtering_both_managers_find_the_same_window(session):
+    classes = [AgentCoreMemorySessionManager, FixedSessionManager]
+    for turn, cls in enumerate(classes[:1] * 5 + classes[1:] * 4 + classes * 2):
+        with session.manager(cls, filter_restored_tool_context=True) as manager:
+            session.say(session.agent(manager, window=8), f"q{turn}", tools=("lookup",))
+        for reader in classes:
+            restored = session.restored(session.manager(reader, filter_restored_tool_context=True))
+            assert restored[::2] == [f"q{n}" for n in range(turn + 1)][-3:]

@@ -18,7 +18,7 @@ from strands.types.exceptions import SessionException
 from strands.types.session import SessionMessage
 
 from agentcore_repro import FakeMemory
-from agentcore_repro.fake import Errors, Expiry, Latency, LostReplies, RateLimits
+from agentcore_repro.fake import ClockSkew, Errors, Expiry, Latency, LostReplies, RateLimits
 from agentcore_repro.fake.server import serving
 from agentcore_repro.scenarios import Inject, Restart, Say, Scenario, Wait, check, model
 from agentcore_repro.scenarios.agents import view
@@ -336,3 +336,87 @@ def test_any_message_comes_back_whole_and_upstream_counts_it_once(messages, open
     assert [m.message for m in session.manager(converter=converter).list_messages("session", "default")] == messages
     upstream = session.manager(AgentCoreMemorySessionManager, converter=converter)
     assert len(upstream.list_messages("session", "default")) == len(messages)
+
+
+def test_an_idle_manager_does_not_overwrite_newer_state_on_close(session):
+    session.fake.inject(ClockSkew(-7200))  # old enough to be written again
+    session.agent(state={"cart": "old"})("one")
+    session.fake.heal()
+    with session.manager() as idle:
+        session.agent(idle)
+        busy = session.agent()
+        busy.state.set("cart", "new")
+        busy("two")
+    assert session.agent().state.get() == {"cart": "new"}
+
+
+@pytest.mark.parametrize("event_type", [hooks.BeforeInvocationEvent, hooks.AfterInvocationEvent])
+def test_close_saves_what_a_hook_that_raised_left_behind(session, event_type):
+    def refuse(event):
+        event.agent.state.set("strikes", 1)
+        raise KeyError
+
+    with session.manager() as manager, pytest.raises(KeyError):
+        agent = session.agent(manager)
+        agent.hooks.add_callback(event_type, refuse)
+        agent("hello")
+    assert session.agent().state.get() == {"strikes": 1}
+
+
+def test_a_refused_message_is_stored_once_it_can_be(session):
+    names = ["José"]
+    agent = session.agent(session.manager(metadata_provider=lambda: {"user": names[-1]}))
+    with pytest.raises(ValueError, match="Metadata"):
+        agent("hello")
+    names.append("Jose")
+    agent()
+    assert session.restored() == ["hello", "ok"]
+
+
+def test_a_history_that_is_set_aside_and_put_back_is_kept(session):
+    agent = session.agent()
+    agent("one")
+    kept, agent.messages = agent.messages, []
+    agent("aside")
+    agent.messages = kept
+    agent("two")
+    assert session.restored() == ["one", "ok", "aside", "ok", "two", "ok"]
+
+
+def test_messages_added_by_hand_do_not_shift_the_window(session):
+    agent = session.agent(window=4)
+    agent.messages += [text("example"), text("example", "assistant")]
+    for prompt in "abcd":
+        agent(prompt)
+    assert session.restored() == ["c", "ok", "d", "ok"]
+
+
+def test_all_that_two_writers_said_can_be_listed(session):
+    one, other = session.agent(window=4), session.agent(window=4)
+    for turn in range(4):
+        one(f"a{turn}"), other(f"b{turn}")
+    assert len(session.manager().list_messages("session", "default")) == 16
+
+
+def test_a_redaction_reaches_every_message_that_the_filter_joined(session):
+    session.agent(messages=[text("secret"), text("again")])
+    session.say(session.agent(session.manager(filter_restored_tool_context=True)), None, redact=True)
+    assert "secret" not in session.stored()
+
+
+def test_a_redaction_reaches_a_pending_interrupt(session):
+    manager = session.manager()
+    agent = session.agent(manager)
+    agent.hooks.add_callback(hooks.BeforeToolCallEvent, lambda event: event.interrupt("approval"))
+    session.say(agent, "go", tools=("lookup",), thinks=True)
+    del agent.messages[-1]["content"][:2]
+    manager.redact_latest_message(agent.messages[-1], agent)
+    assert "one moment" not in session.stored()
+
+
+def test_without_the_right_to_delete_only_the_redaction_fails(session):
+    session.fake.inject(Errors(403, "DeleteEvent"))
+    with pytest.raises(SessionException, match="delete_event"):
+        session.say(session.agent(), "secret", redact=True)
+    session.agent()("next")
+    assert session.restored() == ["[redacted]", "ok", "next", "ok"]
