@@ -62,7 +62,8 @@ class FakeStage:
             patches.enter_context(self._fake)
             patches.enter_context(mock.patch("time.sleep", self._fake.clock.advance))
             # Upstream makes four clients a manager, which is most of what a play would cost. Here they are made once.
-            patches.enter_context(mock.patch("boto3.Session.client", partial(self._client, self._session.client)))
+            client = staticmethod(partial(self._client, self._session.client))
+            patches.enter_context(mock.patch("boto3.Session.client", client))
             self._exit = patches.pop_all()
         return self
 
