@@ -15,6 +15,7 @@ class Dialect:
     def __init__(self) -> None:
         root = next((name for name in ("strands.bidi", "strands.experimental.bidi") if find_spec(name)), None)
         try:
+            import_module(str(root))  # a package that failed to import leaves modules behind that then do
             self._agent = import_module(f"{root}.agent.agent").BidiAgent
             self._model = import_module(f"{root}.models.model").BidiModel
             self._events = import_module(f"{root}.types.events")

@@ -253,6 +253,8 @@ class Player(ExitStack):
         if any("approve" in calls for calls in step.tools) and not agents.has_interrupts():
             raise Unsupported("this release has no interrupts")
         self._approve(step.agent)
+        if agents.snapshot(self.pair(step.agent).twin).interrupts:  # an outage kept the approval from going through
+            return
         self._turns += 1
         prompt = f"question {self._turns}." if step.prompt is None else step.prompt
         reply = f"answer {self._turns}." if step.reply is None else text_of(step.reply)
