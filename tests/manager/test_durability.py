@@ -416,7 +416,8 @@ def test_a_redaction_reaches_a_pending_interrupt(session):
 
 def test_without_the_right_to_delete_only_the_redaction_fails(session):
     session.fake.inject(Errors(403, "DeleteEvent"))
+    agent = session.agent(messages=[text("secret")])
     with pytest.raises(SessionException, match="delete_event"):
-        session.say(session.agent(), "secret", redact=True)
+        session.say(agent, None, redact=True)
     session.agent()("next")
     assert session.restored() == ["[redacted]", "ok", "next", "ok"]
