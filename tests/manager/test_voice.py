@@ -5,9 +5,11 @@ import asyncio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from strands import tool
+from strands.bidi.types.events import BidiToolUseBlocksEvent
 from strands.types.exceptions import SessionException
 
-from agentcore_repro.fake import Errors
+from agentcore_repro.fake import Errors, Latency
 from agentcore_repro.scenarios import Call, Scenario, Turn, check
 from agentcore_repro.scenarios.bidi import Dialect
 
@@ -80,3 +82,31 @@ TURNS = st.lists(
 def test_finished_turns_are_stored_in_history_order(drawn, batch_size, ends_with, async_mode):
     turns = tuple(Turn(role, f"turn {n}.", n, length and n + length - 0.5) for n, (role, length) in enumerate(drawn))
     check(Scenario([Call(turns, ends_with)], batch_size, async_mode=async_mode), "fixed")
+
+
+@pytest.mark.parametrize("is_down", [False, True])
+def test_a_tool_runs_only_once_its_request_is_stored(session, is_down):
+    seen = []
+
+    @tool
+    def book() -> str:
+        """Book a lane."""
+        seen.append("request-1" in session.stored())
+        return "booked"
+
+    agent = DIALECT.new_agent(session.manager())
+    agent.tool_registry.register_tool(book)
+    session.fake.inject(Errors(403) if is_down else Latency(0.05))
+
+    async def call():
+        await agent.start()
+        agent.model.outgoing.put_nowait(
+            BidiToolUseBlocksEvent([{"toolUseId": "request-1", "name": "book", "input": {}}])
+        )
+        async for _ in agent.receive():
+            if len(agent.messages) == 4:  # the request and the result, each with its acknowledgement
+                break
+        await agent.stop()
+
+    asyncio.run(asyncio.wait_for(call(), 20))
+    assert seen == ([] if is_down else [True])
