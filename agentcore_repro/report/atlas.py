@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..scenarios.catalog import BY_CHANCE
 from ..sweep import affected_ranges, boundaries
 from ..sweep.history import SERIES, SYMPTOM
 from . import handover, plots, rows, words
@@ -28,7 +29,7 @@ def example(results: pd.DataFrame) -> rows.Row | None:
 def findings(results: pd.DataFrame) -> Findings:
     upstream = rows.where(_line(results), manager="upstream")
     lines = _history(results, upstream) if len(rows.failed(upstream)) else [words.score("upstream", upstream)]
-    lines += [words.score(manager, own) for manager, own in rows.by_manager(results) if manager != "upstream"]
+    lines += [words.score(manager, own) for manager, own in rows.by_manager(_line(results)) if manager != "upstream"]
     return words.findings(lines, _line(results), example(results))
 
 
@@ -62,7 +63,7 @@ def ranges(results: pd.DataFrame) -> Table:
     if table.empty:
         return Table(table, words.NO_FAILURE)
     table = _merged(table).replace({"broken_by": {"": "no earlier pass"}, "fixed_in": {"": "✗ not fixed"}})
-    table = table.drop(columns=[name for name in ("fixed_by", "no_verdict") if not table[name].any()])
+    table = table.drop(columns=["no_verdict", *([] if table["fixed_by"].any() else ["fixed_by"])])  # in the picture
     return Table(
         _titled(table), "Each stretch of releases on which upstream has a symptom, as bedrock-agentcore/Strands."
     )
@@ -87,4 +88,4 @@ def _titled(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _line(results: pd.DataFrame) -> pd.DataFrame:
-    return results[~results["crossed"]]
+    return results[~results["crossed"] & ~results["case"].isin(BY_CHANCE)]

@@ -41,6 +41,7 @@ LAGS: dict[str, Fault] = {
     "heavy-tail": HeavyTailLag(60),
     "intermittent": Misses(0.25),
 }
+BY_CHANCE = ("heavy-tail", "intermittent")  # one run of these can pass by luck, so it dates no fault
 
 
 @dataclass(frozen=True)

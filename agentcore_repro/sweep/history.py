@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 from packaging.version import Version
 
+from ..scenarios.catalog import BY_CHANCE
 from .interpreters import AGENTCORE, STRANDS
 
 SYMPTOM = ["scenario", "case"]
@@ -97,7 +98,8 @@ def _lines(results: pd.DataFrame, manager: str) -> Iterator[tuple[Any, Verdicts,
         _verdicts(rows, manager, SERIES).to_dict("index") for rows in (results[~results["crossed"]], results)
     )
     for series, verdicts in line.items():
-        yield series, verdicts, every[series]
+        if series[1] not in BY_CHANCE:
+            yield series, verdicts, every[series]
 
 
 def _merge_batch_sizes(rows: list[list[Any]], columns: list[str]) -> pd.DataFrame:

@@ -88,3 +88,10 @@ def test_the_ranges_hold_each_failing_release_once_and_no_passing_one(verdicts):
         assert stretch.fixed_in == next((pair for pair in later if line[pair] == "pass"), "")
         held += [pair for pair in inside if pair not in stretch.no_verdict.split(", ")]
     assert held == [pair for pair in pairs if line[pair] == "fail"]
+
+
+def test_a_lucky_draw_is_no_fix():
+    line = results([("1.0/1.0", "fail"), ("1.1/1.0", "pass")])
+    assert len(affected_ranges(line)) == len(boundaries(line)) == 1
+    drawn = line.assign(case="intermittent")
+    assert affected_ranges(drawn).empty and boundaries(drawn).empty
