@@ -94,12 +94,12 @@ def _verdicts(results: pd.DataFrame, manager: str, by: list[str]) -> pd.DataFram
 
 def _lines(results: pd.DataFrame, manager: str) -> Iterator[tuple[Any, Verdicts, Verdicts]]:
     """For each symptom and batch size, the verdicts along the line of releases, and those with the crossed pairs."""
+    results = results[~results["case"].isin(BY_CHANCE)]
     line, every = (
         _verdicts(rows, manager, SERIES).to_dict("index") for rows in (results[~results["crossed"]], results)
     )
     for series, verdicts in line.items():
-        if series[1] not in BY_CHANCE:
-            yield series, verdicts, every[series]
+        yield series, verdicts, every[series]
 
 
 def _merge_batch_sizes(rows: list[list[Any]], columns: list[str]) -> pd.DataFrame:
