@@ -11,8 +11,8 @@ from matplotlib.ticker import PercentFormatter
 
 from ..errors import UsageError
 from ..fake import FakeMemory, Misses
+from ..fake.loopback import on_loopback
 from ..live import Plan, Results
-from ..live.practice import on_loopback
 from ..live.probe import READS
 from ..sweep.results import to_frame
 from . import plots, rows, tables, words

@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
 from ..errors import UsageError
+from ..live.probe import wilson
 from ..scenarios.catalog import LAGS, Case
 from ..sweep.batches import run_jobs
 from ..sweep.jobs import Job, choose_cases
@@ -82,10 +83,11 @@ def rates(drawn: pd.DataFrame) -> Plot:
     for each, lag in zip(axes, LAGS, strict=True):
         for place, (manager, own) in enumerate(rows.by_manager(rows.where(ran, case=lag))):
             trials = own["gap_seconds"].value_counts().reindex(gaps).to_numpy()
-            share = rows.lost(own)["gap_seconds"].value_counts().reindex(gaps, fill_value=0).to_numpy() / trials
+            lost = rows.lost(own)["gap_seconds"].value_counts().reindex(gaps, fill_value=0).to_numpy()
             x = np.arange(len(gaps)) + 0.16 * (place - (len(styles) - 1) / 2)  # so that no interval hides another
-            each.plot(x, share, label=manager, **styles[manager])
-            each.vlines(x, *plots.wilson(share, trials), styles[manager]["color"], alpha=0.35, linewidth=3)
+            each.plot(x, lost / trials, label=manager, **styles[manager])
+            low, high = zip(*map(wilson, lost.tolist(), trials.tolist()), strict=True)
+            each.vlines(x, low, high, styles[manager]["color"], alpha=0.35, linewidth=3)
         each.set_title(lag, fontsize=10)
         each.set_xticks(range(len(gaps)), map(words.duration, gaps), rotation=45, ha="right")
         each.set(xlabel="Gap", ylim=(-0.06, 1.06))

@@ -144,11 +144,3 @@ def _draw_counts(axes: Axes, runs: pd.DataFrame) -> None:
             axes.text(at + 0.22, got, f"{got:g}", ha="center", va="bottom", color=RED, weight="bold")
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.margins(y=0.25)
-
-
-def wilson(share: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The 95% interval of a share, which stays sound at 0 and 1."""
-    z = 1.96
-    centre = share + z**2 / (2 * trials)
-    half = z * np.sqrt(share * (1 - share) / trials + z**2 / (4 * trials**2))
-    return (centre - half) / (1 + z**2 / trials), (centre + half) / (1 + z**2 / trials)

@@ -2,21 +2,18 @@
 
 import asyncio
 import gc
-import os
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
 from statistics import median
 from typing import Any
-from unittest import mock
 
 from bedrock_agentcore.memory.integrations.strands.config import AgentCoreMemoryConfig
 from strands import Agent
 
 from ..fake import FakeMemory, Latency
-from ..fake.server import serving
+from ..fake.loopback import on_loopback
 from . import agents, model
 from .managers import load
 from .steps import Image
@@ -104,19 +101,11 @@ def measure(
     request, names, rows = Workload(**workload), list(managers), []
     for length in lengths:
         fake = FakeMemory()
-        with fake if request.shares_session else _served(fake):
+        # An entered fake makes new boto3 sessions cheap, which would hide what they cost a manager.
+        with fake if request.shares_session else on_loopback(fake):
             sessions = {name: StoredSession(fake, name, length, f"session-{i}") for i, name in enumerate(names)}
             runs = [{name: session.cost(request) for name, session in sessions.items()} for _ in range(repeats)]
         for name in names:
             figures = {key: median(run[name][key] for run in runs) for key in runs[0][name]}
             rows.append({"manager": name, "stored_messages": length, **vars(request), **figures})
     return rows
-
-
-@contextmanager
-def _served(fake: FakeMemory) -> Iterator[None]:
-    """An entered fake makes new boto3 sessions cheap, which would hide what they cost a manager."""
-    dummies = {"AWS_ACCESS_KEY_ID": "fake", "AWS_SECRET_ACCESS_KEY": "fake", "AWS_EC2_METADATA_DISABLED": "true"}
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-    with serving(fake) as url, mock.patch.dict(os.environ, kept | dummies | {"AWS_ENDPOINT_URL": url}, clear=True):
-        yield

@@ -123,7 +123,7 @@ class Player(ExitStack):
             self.do(Restart(), "at the end")
         facts = deepcopy(self.outcome.facts)
         self._is_counted = True
-        self._heal([fault for fault in self._faults if isinstance(fault, _OUTAGES)])
+        self._heal(self._outages())
         for step in [*(Say(agent=agent_id) for agent_id in self.pairs), *([Restart()] if self.pairs else [])]:
             self.do(step, "one turn later")
         self._label = "at the end"
@@ -201,7 +201,7 @@ class Player(ExitStack):
                 made = requests_of(self.stage)[requests:]
                 if any(r.operation == "CreateEvent" for r in made) and made[-1].operation == "ListEvents":
                     self.report("wrote to the session although its read failed")
-                outages = [fault for fault in self._faults if isinstance(fault, _OUTAGES)]
+                outages = self._outages()
                 if is_last_try or not outages:
                     self._has_stopped = True
                     return False
@@ -353,6 +353,9 @@ class Player(ExitStack):
         counts = [(checker.message_count(event), len(event.get("metadata", {}))) for event in events]
         if self.scenario.tagged and any(messages and (messages, keys) != (1, 1) for messages, keys in counts):
             self.report("messages do not keep their own metadata")
+
+    def _outages(self) -> list[Fault]:
+        return [fault for fault in self._faults if isinstance(fault, _OUTAGES)]
 
     def _heal(self, faults: Sequence[Fault]) -> None:
         if any(isinstance(fault, ClockSkew) for fault in faults):

@@ -13,7 +13,7 @@ from agentcore_repro.audit import read_file, sources
 from agentcore_repro.cli import main
 from agentcore_repro.errors import UsageError
 from agentcore_repro.fake import Errors
-from agentcore_repro.live.practice import on_loopback
+from agentcore_repro.fake.loopback import on_loopback
 
 
 def hit():

@@ -18,10 +18,10 @@ from hypothesis import strategies as st
 from agentcore_repro import FakeMemory
 from agentcore_repro.cli import main
 from agentcore_repro.fake import Errors, FixedLag, LostReplies, RateLimits, store
+from agentcore_repro.fake.loopback import on_loopback
 from agentcore_repro.live import Plan, behaviours, run
 from agentcore_repro.live.cases import live_cases
 from agentcore_repro.live.lease import Lease, SharedSession
-from agentcore_repro.live.practice import on_loopback
 from agentcore_repro.live.probe import wilson
 from agentcore_repro.live.stage import LiveStage
 from agentcore_repro.sweep import read_results, write_results

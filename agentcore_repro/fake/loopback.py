@@ -1,12 +1,12 @@
-"""A stand-in for AWS, to see a live run without an account."""
+"""The served fake as a stand-in for AWS, for code that makes its own boto3 sessions."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest import mock
 
-from ..fake import FakeMemory
-from ..fake.server import serving
+from .memory import FakeMemory
+from .server import serving
 
 
 @contextmanager
