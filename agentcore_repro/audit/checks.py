@@ -137,20 +137,19 @@ def _messages(log: Log) -> Iterator[Finding]:
 def _out_of_order(messages: list[MessageRecord], log: Log) -> Iterator[tuple[str, str]]:
     asked: set[str] = set()
     early: dict[str, MessageRecord] = {}
-    latest: dict[str | None, MessageRecord] = {}  # by agent; upstream's messages name none
-    taken = set()  # two writers at once use the same positions, and both are right
+    latest: dict[str | None, MessageRecord] = {}  # of each of our turns, and of all that upstream wrote
     for record in messages:
         for tool_id in _tool_ids(record, "toolUse") - asked:
             asked.add(tool_id)
             if tool_id in early:
                 yield id_of(record), f"asks for a tool whose result stands before it, in {id_of(early[tool_id])}"
         early |= dict.fromkeys(_tool_ids(record, "toolResult") - asked, record)
-        before, latest[record.agent_id] = latest.get(record.agent_id, record), record
-        if record.position is None:
+        turn = None if is_upstreams(record) else record.id.turn
+        before, latest[turn] = latest.get(turn, record), record
+        if is_upstreams(record):
             is_early = log.has_dates and record.stored.created_at < before.stored.created_at
         else:
-            is_early = record.position < (before.position or 0) and (record.agent_id, record.position) not in taken
-            taken.add((record.agent_id, record.position))
+            is_early = record.id < before.id
         if is_early:
             yield id_of(record), f"was said before a message that precedes it, in {id_of(before)}"
     # A clock that is behind dates a message wrongly too, but the agent then claims to be saved before it was created.
@@ -184,7 +183,7 @@ def _gaps(log: Log) -> Iterator[Finding]:
             detail += ", or a release before 1.3.0 kept its state under other actor ids"
         yield Finding("no-marker", id_of(log.records[0]), detail, False)
     for agent_id, (*_, last) in log.agents.items():
-        is_voice = not last.record.data.get("conversation_manager_state")
+        is_voice = not last.record.note.get("conversation_manager_state")
         if is_voice and is_upstreams(last.record) and not log.messages:
             detail = "a voice agent is stored but no word of its call, as upstream leaves it from Strands 1.57.1 on"
             yield Finding("no-transcript", id_of(last.record), detail, False, agent_id)
@@ -192,8 +191,8 @@ def _gaps(log: Log) -> Iterator[Finding]:
 
 def _identity(record: MessageRecord, log: Log) -> str:
     if not is_upstreams(record):
-        return record.id
-    when = record.stored.created_at if log.has_dates else (record.event["eventTimestamp"], record.id.split("/")[-1])
+        return str(record.id)
+    when = record.stored.created_at if log.has_dates else (record.event["eventTimestamp"], record.id.number)
     return f"{when} {dumps(record.stored.message)}"
 
 

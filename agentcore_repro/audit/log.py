@@ -10,7 +10,7 @@ from bedrock_agentcore.memory.integrations.strands.converters import OpenAIConve
 
 from ..manager.codec import Codec, Json
 from ..manager.records import AGENT, SESSION, MessageRecord, Record, StateRecord
-from ..manager.restore import Scan
+from ..manager.scan import Scan
 
 
 class Saved(NamedTuple):
@@ -45,7 +45,7 @@ class Log:
         self.agents: dict[str, list[Snapshot]] = {}
         for record in list(self.scan.states(AGENT))[::-1]:
             batch = [] if record.is_ours else [json.loads(item["blob"]) for item in record.event["payload"][:-1]]
-            self.agents.setdefault(record.owner, []).extend(_snapshot(record, data) for data in [*batch, record.data])
+            self.agents.setdefault(record.owner, []).extend(_snapshot(record, data) for data in [*batch, record.note])
 
     @property
     def has_dates(self) -> bool:
@@ -56,7 +56,7 @@ class Log:
 def is_upstreams(record: Record) -> bool:
     if isinstance(record, StateRecord):
         return not record.is_ours
-    return isinstance(record, MessageRecord) and record.position is None
+    return isinstance(record, MessageRecord) and record.agent_id is None
 
 
 def saved_in(data: Json) -> Saved:
@@ -66,7 +66,7 @@ def saved_in(data: Json) -> Saved:
 
 
 def date_in(record: StateRecord, key: str = "created_at", data: Json | None = None) -> datetime:
-    text = (data or record.data).get(key)
+    text = (data or record.note).get(key)
     return datetime.fromisoformat(text).astimezone(UTC) if text else record.event["eventTimestamp"]
 
 

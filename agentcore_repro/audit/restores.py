@@ -11,14 +11,14 @@ from bedrock_agentcore.memory.integrations.strands.config import AgentCoreMemory
 from ..fake import FakeMemory
 from ..manager.codec import Json
 from ..manager.records import AGENT_ID, STATE_TYPE
-from ..manager.restore import History
+from ..manager.restore import Restore as Restored
 from ..scenarios import managers
 from .log import BLANK, Log, Saved, saved_in
 
 
 @dataclass(frozen=True)
 class Restore:
-    """The stored messages in the agent's window, before Strands repairs tool calls or adds a summary."""
+    """The stored messages in the agent's window, before tool calls are repaired."""
 
     messages: list[Any]
     saved: Saved
@@ -33,10 +33,9 @@ def upstream_version() -> str:
 
 
 def by_ours(log: Log, agent_id: str) -> Restore:
-    history = History(log.scan, agent_id)
-    saved = saved_in(history.state.data) if history.state else BLANK
-    messages = [record.stored.to_message() for record in history.since(history.start)]
-    return Restore(messages, saved._replace(is_interrupted=history.awaits_answer()))
+    restored = Restored(log.scan, agent_id)
+    saved = saved_in(restored.snapshot) if restored.snapshot else BLANK
+    return Restore([entry.message for entry in restored.window], saved)
 
 
 def by_upstream(log: Log, agent_ids: Iterable[str]) -> dict[str, Restore]:

@@ -11,6 +11,7 @@ from .faults import (
     LostReplies,
     Misses,
     RateLimits,
+    Refusals,
 )
 from .memory import FakeMemory
 from .wire import Request
@@ -27,5 +28,6 @@ __all__ = [
     "LostReplies",
     "Misses",
     "RateLimits",
+    "Refusals",
     "Request",
 ]

@@ -57,6 +57,7 @@ _RULES = {
     "rate": ("a number from 0 to 1", _number(0, 1)),
     "after": ("a whole number, 0 or more", lambda value: type(value) is int and value >= 0),
     "times": ("None or a whole number, 0 or more", lambda value: value is None or (type(value) is int and value >= 0)),
+    "text": ("text that is not empty", lambda value: isinstance(value, str) and value != ""),
     "on": _one_of(get_args(Target)),
     "status": _one_of(list(CODES)),
     "operation": _one_of([None, *OPERATIONS]),
@@ -162,6 +163,13 @@ class LostReplies(Intermittent):
     times: int | None = None
     after: int = 0
     rate: float = 1.0
+
+
+@dataclass(frozen=True)
+class Refusals(Fault):
+    """An event whose payload holds this text is refused with a 400, however often it is sent."""
+
+    text: str
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from .errors import ServiceError
 from .events import Event, Session
-from .faults import ClockSkew, Errors, Expiry, Fault, Lag, Latency, LostReplies, RateLimits, Tally
+from .faults import ClockSkew, Errors, Expiry, Fault, Lag, Latency, LostReplies, RateLimits, Refusals, Tally
 from .wire import Json
 
 F = TypeVar("F", bound=Fault)
@@ -44,6 +44,10 @@ class Injector:
             if fault.strikes(operation, tally):
                 self.effects.append(f"injected {fault.status}")
                 raise ServiceError(fault.status, f"Injected by {fault!r}")
+        for refusal, _ in self._each(Refusals):
+            if refusal.text in str(params.get("payload", "")):
+                self.effects.append("refused for good")
+                raise ServiceError(400, "Injected by Refusals")
         for limits, tally in self._each(RateLimits):
             if limits.throttles(operation, params, now, tally):
                 self.effects.append("rate limit")

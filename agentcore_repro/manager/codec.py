@@ -16,8 +16,12 @@ Json = dict[str, Any]
 
 MAX_TEXT = 100_000
 _BLANK = "[blank text]"  # what Strands itself shows a model in place of an empty reply
-_TOO_LARGE = "[too large for one event]"
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+TOO_LARGE, NOT_STORED = "[too large for one event]", "[could not be stored]"
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+class Unstorable(SessionException):
+    """No attempt to store this can succeed."""
 
 
 def dumps(value: Any) -> str:
@@ -28,8 +32,15 @@ def dumps(value: Any) -> str:
 
 def _encode_bytes(value: Any) -> Any:
     if not isinstance(value, bytes):
-        raise SessionException(f"Cannot store a value of type {type(value).__name__}: it is not JSON")
+        raise Unstorable(f"Cannot store a value of type {type(value).__name__}: it is not JSON")
     return encode_bytes_values(value)
+
+
+def placeholder(message: Any) -> Message:
+    """Stands for a message that cannot be stored. It keeps the tool ids, so that the history stays valid."""
+    blocks = [_outline(block, NOT_STORED) for block in message["content"] if block.keys() & {"toolUse", "toolResult"}]
+    role: Any = "assistant" if message["role"] == "assistant" else "user"
+    return {"role": role, "content": cast(Any, blocks) or [{"text": NOT_STORED}]}
 
 
 def without_long_text(items: list[Json]) -> list[Json]:
@@ -48,25 +59,25 @@ class Codec:
     def __init__(self, converter: Any = None) -> None:
         self._converter = converter or AgentCoreMemoryConverter
         # A custom converter may scrub or encrypt, so content is never stored behind its back.
-        self._is_custom = self._converter not in (AgentCoreMemoryConverter, OpenAIConverseConverter)
+        self.is_custom = self._converter not in (AgentCoreMemoryConverter, OpenAIConverseConverter)
 
     def encode(self, record: SessionMessage) -> tuple[list[Json], Json]:
         """The payload items, and those keys of the message that decoding the items would not give back."""
         message = record.message
         items = self._items(record, extract=any("reasoningContent" not in block for block in message["content"]))
-        if self._converter is AgentCoreMemoryConverter and items and not any(map(_is_blank, message["content"])):
-            return items, {}  # it drops nothing else, and reading an attachment back takes long
+        if self._converter is AgentCoreMemoryConverter and items and all(map(_is_plain, message["content"])):
+            return items, {}  # reading an attachment back takes long
         decoded = self.decode_one(items)
-        if self._is_custom and (lost := _kinds(message) - _kinds(decoded.message if decoded else None)):
-            raise SessionException(
-                f"{self._converter.__name__} cannot read back this message's {', '.join(lost)} content"
-            )
+        read_back = decoded.message if decoded else None
+        is_unreadable = decoded is None and items and self._converter is AgentCoreMemoryConverter
+        if (self.is_custom or is_unreadable) and (lost := _kinds(message) - _kinds(read_back)):
+            raise Unstorable(f"{self._converter.__name__} cannot read back this message's {', '.join(lost)} content")
         if decoded is None:
             return self._items(_with_content(record, [{"text": _BLANK}]), extract=False), dict(message)
         return items, {
             key: value
             for key, value in message.items()
-            if decoded.message.get(key) != value and not (self._is_custom and key == "content")
+            if decoded.message.get(key) != value and not (self.is_custom and key == "content")
         }
 
     def abridge(self, record: SessionMessage) -> list[Json]:
@@ -78,9 +89,9 @@ class Codec:
         """The messages in these items of an event; none if they are not in the converter's format."""
         event = event or {"eventId": "0#0", "eventTimestamp": datetime.now(UTC), "metadata": {}}
         try:
-            payload = [_from_blob(item["blob"]) if "blob" in item else item for item in items]
+            payload = list(map(as_conversational, items))
             return list(self._converter.events_to_messages([event | {"payload": payload}]))
-        except _MALFORMED:
+        except MALFORMED:
             return []
         except Exception as error:  # it could not do its work, which must not look like an empty history
             raise SessionException(f"{self._converter.__name__} failed to read a message: {error!r}") from error
@@ -96,11 +107,12 @@ class Codec:
         """Long-term memory learns from conversational items and never from blobs."""
         try:
             texts = self._converter.message_to_payload(record)
-        except Exception as error:
-            raise SessionException(f"{self._converter.__name__} cannot store this message: {error}") from error
+        except Exception as error:  # a key service that is down is no fault of the message
+            kind = Unstorable if isinstance(error, MALFORMED) else SessionException
+            raise kind(f"{self._converter.__name__} cannot store this message: {error}") from error
         items = []
         for text, role in texts:
-            if not self._is_custom and "\\u" in text:
+            if not self.is_custom and "\\u" in text:
                 text = dumps(json.loads(text))
             fits = 0 < len(text) <= MAX_TEXT and not self._converter.exceeds_conversational_limit((text, role))
             items.append(_conversational(text, role) if extract and fits else _blob(text, role))
@@ -115,8 +127,11 @@ def _blob(text: str, role: str) -> Json:
     return {"blob": dumps([text, role])}
 
 
-def _from_blob(blob: str) -> Json:
-    match json.loads(blob):
+def as_conversational(item: Json) -> Json:
+    """A message's item as a converter wrote it; empty for a blob that holds no message."""
+    if "blob" not in item:
+        return item
+    match json.loads(item["blob"]):
         case [str(text), str(role)]:
             return _conversational(text, role)
     return {}
@@ -126,8 +141,9 @@ def _with_content(record: SessionMessage, content: list[Any]) -> SessionMessage:
     return replace(record, message={**record.message, "content": content})
 
 
-def _is_blank(block: Any) -> bool:
-    return "text" in block and not block["text"].strip()
+def _is_plain(block: Any) -> bool:
+    """Whether upstream's own converter is sure to give it back."""
+    return bool(block["text"].strip()) if "text" in block else bool(block.keys() & {"image", "document", "video"})
 
 
 def _kinds(message: Message | None) -> Counter[str]:
@@ -140,10 +156,13 @@ def _kinds(message: Message | None) -> Counter[str]:
 
 
 def _abridged(block: Json, room: int) -> Json:
-    if len(dumps(block)) <= room:
-        return block
-    if "toolUse" in block:
-        return {"toolUse": {**block["toolUse"], "input": {}}}
-    if "toolResult" in block:
-        return {"toolResult": {**block["toolResult"], "content": [{"text": _TOO_LARGE}]}}
-    return {"text": _TOO_LARGE}
+    return block if len(dumps(block)) <= room else _outline(block, TOO_LARGE)
+
+
+def _outline(block: Json, text: str) -> Json:
+    if use := block.get("toolUse"):
+        return {"toolUse": {"toolUseId": use["toolUseId"], "name": use["name"], "input": {}}}
+    if result := block.get("toolResult"):
+        status = result.get("status", "success")
+        return {"toolResult": {"toolUseId": result["toolUseId"], "status": status, "content": [{"text": text}]}}
+    return {"text": text}

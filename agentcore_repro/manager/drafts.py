@@ -4,28 +4,20 @@ import hashlib
 import json
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from strands.types.content import Message
 from strands.types.session import SessionMessage
 
-from .codec import Codec, Json, dumps
-from .records import AGENT, AGENT_ID, FORMAT, MARK, OWNER_KEY, SESSION, STATE_TYPE
+from .codec import MAX_TEXT, Codec, Json, dumps
+from .ids import Id, new_key
+from .records import AGENT, AGENT_ID, FORMAT, INLINE, MARK, OWNER_KEY, SESSION, STATE_TYPE
 
-MAX_ITEMS = 99  # the service takes 100, and the last is our note
-MAX_BYTES = 9_000_000  # it takes 10 MB
+MAX_ITEMS = 100
+MAX_BYTES = 9_000_000  # the service takes 10 MB
 MAX_METADATA_KEYS = 15
 _METADATA_TEXT = re.compile(r"[a-zA-Z0-9\s._:/=+@-]{0,256}", re.ASCII)
-
-
-@dataclass(eq=False)
-class Place:
-    """A spot in the log, kept for a voice turn that is still being spoken. The outbox gives it its time."""
-
-    position: int
-    time: datetime | None = None
 
 
 @dataclass(eq=False)
@@ -35,35 +27,40 @@ class Draft:
     items: list[Json]
     metadata: Json = field(default_factory=dict)
     spill: list[Json] = field(default_factory=list)
-    entry: Json | None = None  # a message's line in its event's note
     size: int = 0
-    place: Place | None = None
+    id: Id | None = None  # a message's
+    note: Json = field(default_factory=dict)
+    time: datetime | None = None
+    is_extracted: bool = True
+    is_alone: bool = False  # shares no event
+    awaits_verdict: bool = False  # a guardrail may still redact it
+    went_unjudged: bool = False  # it had to go before the verdict, and so was kept from extraction
+    stand_in: Callable[[], "Draft"] | None = None  # what to store if the service refuses this for good
+    token: str = field(default_factory=lambda: secrets.token_hex(16))
     stored: Json = field(default_factory=dict)  # the event, once it is written
 
 
-def new_id() -> str:
-    return secrets.token_hex(8)
-
-
-def message(
-    codec: Codec, stored: SessionMessage, id: str, agent_id: str | None, position: int | None, metadata: Json
-) -> Draft:
+def message(codec: Codec, stored: SessionMessage, note: Json, metadata: Json) -> Draft:
+    """A plain message is one conversational item, as upstream's, so its note goes inside if it can."""
     items, exact = codec.encode(stored)
-    rest: Json = {"exact": json.loads(dumps(exact))} if exact else {}
+    rest: Json = {"exact": exact} if exact else {}
     spill: list[Json] = []
-    size = _wire_size([*items, _blob(rest)])
+    if not codec.is_custom and "content" not in exact and (inlined := _inlined(items, note | rest)):
+        items = inlined
+    else:
+        items = [*items, _note(note | rest)]
+    size = _wire_size(items)
     if size > MAX_BYTES or len(items) > MAX_ITEMS:
-        rest, spill = _spill({"payload": items, **rest})
-        items = codec.abridge(stored)[:MAX_ITEMS]
+        pointer, spill = _spill({"payload": items[:-1], **rest})
+        items = [*codec.abridge(stored)[: MAX_ITEMS - 1], _note(note | pointer)]
         size = _wire_size(items)
-    entry = {"id": id, "agent": agent_id, "position": position, "items": len(items), **rest}
-    return Draft(items, metadata, spill, entry, size + 1000)
+    return Draft(items, metadata, spill, size, Id.parse(note["id"]), note)
 
 
-def edit(codec: Codec, id: str, changed: Message) -> Draft:
-    """All in one blob, so that neither upstream's manager nor long-term memory takes it for a new message."""
-    items, exact = codec.encode(SessionMessage(changed, 0))
-    return _single({"edit": id}, {"payload": items, "exact": exact}, {})
+def copy(codec: Codec, stored: SessionMessage, note: Json) -> Json:
+    """A message inside a checkpoint, where neither upstream's manager nor long-term memory takes it for a new one."""
+    items, exact = codec.encode(stored)
+    return {**note, "payload": items, "exact": json.loads(dumps(exact))}
 
 
 def state(kind: str, data: Json) -> Draft:
@@ -72,18 +69,24 @@ def state(kind: str, data: Json) -> Draft:
     if kind != SESSION:
         label = owner if _METADATA_TEXT.fullmatch(owner) else "sha256:" + hashlib.sha256(owner.encode()).hexdigest()
         metadata[AGENT_ID] = {"stringValue": label}
-    # Should the snapshot spill, upstream's manager still finds an agent and its window.
-    outline = {"state": {}, "conversation_manager_state": data["conversation_manager_state"]} if kind == AGENT else {}
-    return _single({OWNER_KEY[kind]: owner, **outline}, data, metadata)
+    item = _note(data)
+    if _wire_size([item]) <= MAX_BYTES:
+        return Draft([item], metadata)
+    # Upstream's manager reads no parts, so it gets as much as fits.
+    outline = {key: value for key, value in data.items() if key != "copies" and len(dumps(value)) < MAX_TEXT * 2}
+    pointer, spill = _spill(data)
+    return Draft([_note(({"state": {}} if kind == AGENT else {}) | outline | pointer)], metadata, spill)
 
 
-def take_batch(drafts: Iterable[Draft | Place]) -> list[Draft]:
-    """The longest run at the front that one event can hold, each message keeping its metadata and its order."""
+def notice(**event_ids: list[str]) -> Draft:
+    return Draft([_note(event_ids)])
+
+
+def take_batch(drafts: Iterable[Draft]) -> list[Draft]:
+    """The longest run at the front that one event can hold, each message keeping its settings and its order."""
     batch: list[Draft] = []
     items = size = 0
     for draft in drafts:
-        if isinstance(draft, Place):
-            break
         items, size = items + len(draft.items), size + draft.size
         if batch and not (_shares_event(batch[0], draft) and items <= MAX_ITEMS and size <= MAX_BYTES):
             break
@@ -91,16 +94,8 @@ def take_batch(drafts: Iterable[Draft | Place]) -> list[Draft]:
     return batch
 
 
-def payloads(batch: list[Draft], **note: object) -> list[tuple[list[Json], Json]]:
-    """The payload and metadata of each event of a batch; the batch's own event is the last."""
-    items = [item for draft in batch for item in draft.items]
-    if batch[0].entry:
-        items.append(_blob({MARK: FORMAT, "messages": [draft.entry for draft in batch], **note}))
-    return [*(([part], {}) for draft in batch for part in draft.spill), (items, batch[0].metadata)]
-
-
 def check_metadata(metadata: Json) -> None:
-    """Refuse now what the service would refuse later, when it would hold up every write behind it."""
+    """Refuse now what the service would refuse later."""
     if reserved := metadata.keys() & {STATE_TYPE, AGENT_ID}:
         raise ValueError(f"Metadata keys {sorted(reserved)} are reserved for the session manager")
     if len(metadata) > MAX_METADATA_KEYS:
@@ -117,39 +112,40 @@ def check_metadata(metadata: Json) -> None:
 
 
 def _shares_event(first: Draft, other: Draft) -> bool:
-    return bool(first.entry and other.entry) and first.metadata == other.metadata and not (first.place or other.place)
+    are_alike = (first.metadata, first.is_extracted) == (other.metadata, other.is_extracted)
+    return are_alike and all(draft.id and not draft.is_alone for draft in (first, other))
 
 
-def _single(outline: Json, body: Json, metadata: Json) -> Draft:
-    item = _blob({MARK: FORMAT, **outline, **body})
-    if _wire_size([item]) <= MAX_BYTES:
-        return Draft([item], metadata)
-    pointer, spill = _spill(body)
-    return Draft([_blob({MARK: FORMAT, **outline, **pointer})], metadata, spill)
+def _inlined(items: list[Json], note: Json) -> list[Json] | None:
+    """Upstream's converters write one JSON object, and pass over keys that they do not know."""
+    if said := items[0].get("conversational"):
+        text = said["content"]["text"].removesuffix("}") + INLINE + dumps({"format": FORMAT, **note}) + "}"
+        if len(text) <= MAX_TEXT:
+            return [{"conversational": said | {"content": {"text": text}}}]
+    return None
 
 
 def _spill(body: Json) -> tuple[Json, list[Json]]:
-    key = new_id()
-    pieces = _cut(dumps(body))
-    parts = [_blob({MARK: FORMAT, "part": key, "index": index, "text": text}) for index, text in enumerate(pieces)]
+    key = new_key()
+    parts = [_note({"part": key, "index": index, "text": text}) for index, text in enumerate(_cut(dumps(body)))]
     return {"spill": {"key": key, "count": len(parts)}}, parts
 
 
 def _cut(text: str) -> list[str]:
-    if len(text) <= MAX_BYTES and _wire_size([_blob({"text": text})]) <= MAX_BYTES:
+    if len(text) <= MAX_BYTES and _wire_size([_note({"text": text})]) <= MAX_BYTES:
         return [text]
     return _cut(text[: len(text) // 2]) + _cut(text[len(text) // 2 :])
 
 
-def _blob(note: Json) -> Json:
-    return {"blob": dumps(note)}
+def _note(fields: Json) -> Json:
+    return {"blob": dumps({**fields, MARK: FORMAT})}
 
 
 def _wire_size(items: list[Json]) -> int:
-    """The bytes that botocore sends. A blob is JSON already, so if it is ASCII only two characters need escaping."""
+    """The bytes that botocore sends. Counting the escapes of an ASCII blob is far quicker than making them."""
     return sum(
         len(blob) + blob.count('"') + blob.count("\\") + 16
-        if (blob := item.get("blob", "")) and blob.isascii()
+        if (blob := item.get("blob", "")) and blob.isascii() and "\x7f" not in blob
         else len(json.dumps(item))
         for item in items
     )

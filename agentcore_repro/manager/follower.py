@@ -1,196 +1,274 @@
-"""Restores agents, and keeps the store in step with them. It calls the manager's public methods, so overrides count."""
+"""One live agent beside what is stored for it: what has changed, and taking in what others changed."""
 
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
 from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
-from strands.agent.conversation_manager import SlidingWindowConversationManager
-from strands.agent.state import AgentState
 from strands.types.content import Message
-from strands.types.exceptions import SessionException
 from strands.types.session import SessionAgent, SessionMessage
 
-from .repository import EventRepository
-from .restore import History
-from .store import Append, Store, content_of
-from .tool_context import with_pairs_together
-from .transcript import Cut, Slot, Transcript
-from .voice import is_voice
+from . import ids, state, voice, window
+from .archive import Archive
+from .checkpointer import Checkpointer
+from .codec import Json
+from .drafts import Draft
+from .entry import Entry
+from .ids import Id
+from .messages import is_prompt, is_same
+
+FAR = (
+    100  # dropped messages. One that is held beyond so many is stored again, so that restores need not read back to it
+)
+
+
+@dataclass
+class Passage:
+    """A message on its way through a subclass's overrides, which may copy it, drop arguments or change threads."""
+
+    entry: Entry | None  # None in a rehearsal, which only learns what the overrides make of a message
+    arrived: list[SessionMessage] = field(default_factory=list)
+
+
+@dataclass
+class Changes:
+    snapshot: SessionAgent
+    touched: dict[str, int]
+    copies: list[Entry]
 
 
 class Follower:
-    def __init__(self, manager: Any, store: Store) -> None:
-        self._manager = manager
-        self._store = store
-        self.transcripts: dict[str, Transcript] = {}
+    checkpointer: Checkpointer
 
-    def start(self, agent: Any) -> None:
-        if agent.agent_id in self.transcripts:
-            raise SessionException("The `agent_id` of an agent must be unique in a session.")
-        transcript = Transcript(agent)
-        with self._store.reading():
-            history = self._store.history(agent.agent_id)
-            saved = self._manager.read_agent(self._manager.session_id, agent.agent_id)
-            if is_known := bool(saved or history.total):
-                self._restore(transcript, saved, history)
-            self._adopt(transcript, saved, history)
-        if not is_known and agent.messages:
-            try:
-                for message in agent.messages:
-                    transcript.slots.append(slot := Slot(message))
-                    self._link(slot, Append(wait=False), lambda slot=slot: self._create(agent, slot.message))
-                self._store.wait_unless_batching()
-            except Exception:
-                del self.transcripts[agent.agent_id]  # no agent came of it, so its id is free for another try
-                raise
+    def __init__(self, agent: Any) -> None:
+        self.agent, self.is_voice = agent, voice.is_voice(agent)
+        self.lock = threading.RLock()
+        self.entries: list[Entry] = []
+        self.departed: dict[str, Id] = {}  # by tracking id, what has left the history since the last save
+        self.open_turns: dict[str, tuple[Id, datetime]] = {}  # by tracking id, a place for words still being spoken
+        self.is_invoking = self.is_saving = False
+        self.is_outdated = False  # this manager has changed the store behind the agent's back
+        self.archive: Archive | None = None
+        self.failure: Exception | None = None
+        self._carried = SessionAgent(agent.agent_id, {}, {})  # what a text agent saved, and a voice agent must not wipe
+        self._unjudged: Draft | None = None
+        self._latest_prompt: tuple[Id, ...] = ()
+        self.blank = self.snapshot()  # the agent as it was built
+        self._saved, self._state_object = self.blank, agent.state
 
-    def transcript(self, agent: Any) -> Transcript:
-        if agent.agent_id not in self.transcripts:  # a subclass's `initialize` did not call ours
-            with self._store.reading():
-                history, transcript = self._store.history(agent.agent_id), Transcript(agent)
-                stored = history.since(history.start)
-                transcript.begin(_cut_of(history), [record.stored.to_message() for record in stored], {}, stored)
-                self._adopt(transcript, self._manager.read_agent(self._manager.session_id, agent.agent_id), history)
-        return self.transcripts[agent.agent_id]
+    # The history
 
-    def follow(self, agent: Any, message: Message | None = None) -> None:
-        """Queue a message that the agent has added, after any that were refused before."""
-        transcript = self.transcript(agent)
-        transcript.refused = [slot for slot in transcript.refused if any(slot.message is m for m in agent.messages)]
-        if message is not None:
-            transcript.slots.append(slot := Slot(message))
-            transcript.refused.append(slot)
-        while transcript.refused:
-            slot = transcript.refused.pop(0)
-            append = Append(not is_voice(agent), transcript.open_turns.get(slot.message.get("tracking_id", "")))
-            try:
-                self._link(slot, append, lambda slot=slot: self._manager.append_message(slot.message, agent))
-            except Exception:
-                if not slot.ids:
-                    transcript.refused.insert(0, slot)
-                raise
+    @property
+    def messages(self) -> list[Message]:
+        return [message for message in self.agent.messages if voice.is_finished(message)]
 
-    def append(self, agent: Any, message: Message) -> None:
-        transcript = self.transcript(agent)
-        if append := self._store.context.append:  # from a hook
-            # An override of `create_message` is owed the stored event, as upstream gives it.
-            is_ours = getattr(self._manager.create_message, "__func__", None) is EventRepository.create_message
-            append.wait = append.wait and not (is_ours and transcript.is_invoking)
-            self._create(agent, message)
-        else:
-            transcript.slots.append(slot := Slot(message))
-            self._link(slot, Append(not is_voice(agent)), lambda: self._create(agent, message))
+    def refresh(self) -> list[Entry]:
+        """Bring the entries into line with the agent's list, and let go of what has left it."""
+        messages = self.messages
+        found = window.matched(self.entries, messages)
+        for entry in set(self.entries).difference(found):
+            if entry.id and (tracking_id := entry.message.get("tracking_id")):
+                self.departed[tracking_id] = entry.id
+        self.entries = [entry or Entry(message) for entry, message in zip(found, messages, strict=True)]
+        for entry, message in zip(self.entries, messages, strict=True):
+            entry.message = message
+        return self.entries
 
-    def sync(self, agent: Any) -> None:
-        transcript = self.transcript(agent)
-        is_behind = transcript.is_invoking or is_voice(agent)
-        if transcript.has_moved() or not is_behind:
-            self._save(transcript, self._manager.update_agent, wait=not is_behind)
+    def add(self, message: Message) -> Entry:
+        """The entry for a message that the agent has just added."""
+        for entry in reversed(self.entries):
+            if entry.is_in_transcript or entry.is_withheld or entry.is_refused:
+                break
+            if entry.message is message:  # a save came between the adding and the telling
+                entry.refs = []
+                return entry
+        entry = Entry(message)
+        if tracking_id := message.get("tracking_id"):  # said again, or said with more
+            entry.origins = [
+                id for e in self.entries if e.message.get("tracking_id") == tracking_id for id in e.origins
+            ]
+        self.entries.append(entry)
+        return entry
 
-    def redact(self, agent: Any, message: Message) -> None:
-        transcript = self.transcript(agent)
-        slots = transcript.holding(message)
-        if not slots:
-            raise SessionException("No message to redact.")
-        if self._has_changed(transcript):  # a pending interrupt quotes the message, so its snapshot must be superseded
-            self._save(transcript, self._manager.update_agent, wait=False)
-        for slot in slots:
-            is_watched = slot.content is not None and slot.message is message
-            slot.content = deepcopy(message["content"]) if is_watched else None
-            for id in slot.ids:
-                self._store.redact(agent.agent_id, id, message)
-        if not transcript.is_invoking:
-            self._store.flush()
+    def claim(self, message: Message, passing: Entry | None) -> Entry | None:
+        """Which held message this is that reaches the store; None if the app stores it without the agent."""
+        waiting = [entry for entry in self.entries if not entry.refs and is_same(entry.message, message)]
+        if passing and (passing in waiting or not waiting):
+            return passing
+        if waiting:
+            return waiting[0]
+        for held in reversed(self.agent.messages):
+            if any(entry.message is held and entry.is_in_transcript for entry in reversed(self.entries)):
+                break
+            if is_same(held, message):
+                return self.add(held)
+        self.is_outdated = True
+        return None
 
-    def catch_up(self, transcript: Transcript, only_if_changed: bool = False) -> None:
-        """Queue whatever has changed without a hook to tell of it."""
-        for id, changed in transcript.edits():
-            self._store.edit(id, changed)
-        if not only_if_changed or self._has_changed(transcript):
-            transcript.versions = None
-            self._manager.sync_agent(transcript.agent)
-        self.follow(transcript.agent)
+    def note_for(self, entry: Entry) -> Json:
+        if self.is_voice:
+            place = self.open_turns.get(entry.message.get("tracking_id", ""))
+            return {"id": str(place[0] if place and not entry.refs else self.checkpointer.next_id())}
+        if is_prompt(entry.message) and not self.is_invoking:
+            self.checkpointer.begin_turn()
+        earlier = self.entries[: self.entries.index(entry) + 1] if entry in self.entries else self.entries
+        after = next((str(other.id) for other in reversed(earlier) if other.is_in_transcript), "")
+        return {"id": str(self.checkpointer.next_id()), "after": after}
 
-    def _restore(self, transcript: Transcript, saved: SessionAgent | None, history: History) -> None:
-        agent = transcript.agent
-        manager = getattr(agent, "conversation_manager", None)
-        summary: list[Message] = []
-        if saved:
-            agent.state = AgentState(saved.state)
-        if manager is None:
-            transcript.carried = saved
-        elif saved and saved.conversation_manager_state:
-            try:
-                summary = manager.restore_from_session(saved.conversation_manager_state) or []
-            except ValueError as error:
-                theirs = saved.conversation_manager_state.get("__name__")
-                raise SessionException(f"{type(manager).__name__} cannot restore what {theirs} saved") from error
-            saved.initialize_internal_state(agent)
-        if manager and agent.model.stateful:  # the provider keeps the conversation
-            transcript.begin(_cut_of(history), [], {}, [])
-            return
-        count = manager.removed_message_count if manager else 0
-        offset = history.start if count == history.removed else count
-        listed = self._manager.list_messages(
-            session_id=self._manager.session_id, agent_id=agent.agent_id, offset=offset
+    def attach(self, entry: Entry, draft: Draft, message: Message) -> None:
+        """This draft stores the entry's message."""
+        assert draft.id
+        place = self.open_turns.pop(entry.message.get("tracking_id", ""), None)
+        entry.refs = [*entry.refs, self.checkpointer.count(draft.id, message, is_seen=not self.open_turns)]
+        entry.origins, entry.is_withheld, entry.is_refused = [*entry.origins, draft.id], False, False
+        entry.mark_saved()
+        if place:
+            draft.time, draft.is_alone = place[1], True
+        self._judge(entry, draft)
+
+    def _needing_a_copy(self) -> list[Entry]:
+        """What the transcript does not hold as it stands."""
+        is_listed = self.checkpointer.has_window
+        return [
+            entry
+            for entry in self.entries
+            if not (entry.is_withheld or entry.is_refused)
+            and (entry.is_edited or entry.saved is None)
+            and (is_listed or (len(entry.refs) == 1 and entry.is_in_transcript))
+        ]
+
+    def out_of_reach(self) -> list[Entry]:
+        """What a restore made up, or would have to read far back for."""
+        horizon = self.checkpointer.said.all - sum(len(entry.refs) for entry in self.entries) - FAR
+        return [
+            entry
+            for entry in self.entries
+            if not (entry.is_withheld or entry.is_refused or entry.is_filler)
+            and (not entry.refs or entry.refs[-1].before.all < horizon)
+        ]
+
+    def holding(self, message: Message) -> list[Entry]:
+        """The entries of a message, which a retried prompt has several of; else the latest with its role."""
+        entries, tracking_id = self.refresh(), message.get("tracking_id")
+        found = [
+            e for e in entries if e.message is message or (tracking_id and e.message.get("tracking_id") == tracking_id)
+        ]
+        found = found or [entry for entry in entries if entry.message["role"] == message["role"]][-1:]
+        is_replaced = not any(set(self._latest_prompt) & set(entry.origins) for entry in entries)
+        if found and self.is_invoking and is_replaced:  # a hook has put a message of its own in the prompt's place
+            found[-1].origins += self._latest_prompt
+        return found
+
+    # Invocations and guardrails
+
+    def begin(self) -> None:
+        with self.lock:
+            self.is_invoking, self.failure, self._latest_prompt = True, None, ()
+            self.checkpointer.begin_turn()
+
+    def keep_place(self, tracking_id: str) -> None:
+        self.open_turns[tracking_id] = self.checkpointer.next_id(), self.checkpointer.store.log.next_time()
+
+    def drop_unjudged(self) -> None:
+        self._unjudged = None
+
+    def _judge(self, entry: Entry, draft: Draft) -> None:
+        """A guardrail can redact the last user message until the model has answered it."""
+        store, earlier, self._unjudged = self.checkpointer.store, self._unjudged, None
+        is_answer = entry.message["role"] == "assistant"
+        if earlier:
+            store.outbox.pass_verdict(earlier)
+            if earlier.went_unjudged and is_answer:
+                store.extract_after_all(earlier)
+        if not is_answer:
+            self._latest_prompt = tuple(entry.origins)
+            last = next((message for message in reversed(self.agent.messages) if message["role"] == "user"), None)
+            if last is entry.message and not self.is_voice and _can_redact(self.agent.model):
+                draft.awaits_verdict, self._unjudged = True, draft
+
+    # The snapshot
+
+    def snapshot(self) -> SessionAgent:
+        if self.is_voice:
+            snapshot = deepcopy(self._carried)
+            snapshot.state = self.agent.state.get()
+            return snapshot
+        snapshot = SessionAgent.from_agent(self.agent)
+        conversation = snapshot.conversation_manager_state = deepcopy(snapshot.conversation_manager_state)
+        snapshot._internal_state = deepcopy(snapshot._internal_state)
+        summary = conversation.get("summary_message")
+        if summary and not any(each["content"] == summary["content"] for each in self.agent.messages):
+            conversation["summary_message"] = None  # cleared away, so it must not come back
+        return snapshot
+
+    def unsaved(self) -> Changes | None:
+        """What calls for a checkpoint, if anything does."""
+        checkpointer, entries, snapshot = self.checkpointer, self.refresh(), self.snapshot()
+        changes = Changes(snapshot, self._touched(snapshot.state), self._needing_a_copy())
+        is_moved = checkpointer.has_window and window.held(entries) != checkpointer.held
+        rest = [(each.conversation_manager_state, each._internal_state) for each in (snapshot, self._saved)]
+        return (
+            changes
+            if changes.touched or changes.copies or is_moved or rest[0] != rest[1] or checkpointer.is_due
+            else None
         )
-        messages = self._manager._fix_broken_tool_use(with_pairs_together([each.to_message() for each in listed]))
-        agent.messages = summary + messages
-        positions = {id(each.to_message()): each.message_id for each in listed}
-        transcript.begin(_cut_of(history), messages, positions, history.since(offset))
-        if not history.is_counted and isinstance(manager, SlidingWindowConversationManager):
-            manager.apply_management(agent)
 
-    def _adopt(self, transcript: Transcript, saved: SessionAgent | None, history: History) -> None:
-        self._store.totals[transcript.agent.agent_id] = history.total
-        self.transcripts[transcript.agent.agent_id] = transcript
-        if saved is None:
-            self._save(transcript, self._manager.create_agent, wait=False)
-        else:
-            transcript.synced = content_of(vars(self._snapshot(transcript)[0]))
+    def mark_saved(self, snapshot: SessionAgent, touched: dict[str, int]) -> None:
+        self._saved, self._state_object = snapshot, self.agent.state
+        state.watch(self.agent.state)
+        times = state.touched(self.agent.state)
+        for key in [key for key, time in touched.items() if times.get(key) == time]:
+            del times[key]
 
-    def _create(self, agent: Any, message: Message) -> None:
-        stored = SessionMessage(message, self._store.total(agent.agent_id))
-        self._manager.create_message(self._manager.session_id, agent.agent_id, stored)
+    @property
+    def removed(self) -> int:
+        """The conversation manager's own count."""
+        return self.checkpointer.removed if self.is_voice else self.agent.conversation_manager.removed_message_count
 
-    def _link(self, slot: Slot, append: Append, call: Any) -> None:
-        """Whatever reaches the store during the call, through any overrides, is what stands behind the slot."""
-        with self._store.appending(append):
-            try:
-                call()
-            finally:
-                for entry, stored in zip(append.entries, append.messages, strict=False):
-                    slot.link(entry["id"], entry["position"], stored)
+    @property
+    def has_new_state(self) -> bool:
+        """Whether the app has given the agent another state object since the last save."""
+        return self.agent.state is not self._state_object
 
-    def _has_changed(self, transcript: Transcript) -> bool:
-        return content_of(vars(self._snapshot(transcript)[0])) != transcript.synced
+    def merge_state(self, stored: Json, set_at: dict[str, int]) -> None:
+        """Take over the stored state, but for the keys that this agent set later."""
+        live = self.agent.state
+        values = live.get()
+        kept = {key: time for key, time in self._touched(values).items() if time >= set_at.get(key, 0)}
+        for key in set(state.changed_keys(values, stored)) - kept.keys():
+            if key in stored:
+                live.set(key, stored[key])
+            else:
+                live.delete(key)
+        state.touched(live).clear()
+        state.touched(live).update(kept)
 
-    def _save(self, transcript: Transcript, write: Any, wait: bool) -> None:
-        snapshot, window = self._snapshot(transcript)
-        content = content_of(vars(snapshot))
-        write(self._manager.session_id, snapshot, window=window, wait=wait)
-        transcript.synced = content
+    def load_conversation(self, saved: SessionAgent, removed: int) -> list[Message]:
+        """Load all of a snapshot but its state, and return what the conversation manager puts before a window."""
+        conversation = saved.conversation_manager_state
+        summary = [conversation["summary_message"]] if conversation.get("summary_message") else []
+        if self.is_voice:
+            self._carried = replace(saved, state={})
+            return summary
+        manager, blank = self.agent.conversation_manager, self.blank.conversation_manager_state
+        saved.initialize_internal_state(self.agent)
+        if conversation.get("__name__") != blank.get("__name__"):  # the app has changed its conversation manager
+            manager.restore_from_session(deepcopy(blank) | {"removed_message_count": removed})
+            return summary
+        return manager.restore_from_session(conversation | {"removed_message_count": removed}) or []
 
-    def _snapshot(self, transcript: Transcript) -> tuple[SessionAgent, dict[str, Any]]:
-        agent = transcript.agent
-        if is_voice(agent):
-            kept = transcript.carried or SessionAgent(agent.agent_id, {}, {})
-            snapshot = SessionAgent(agent.agent_id, agent.state.get(), kept.conversation_manager_state)
-            snapshot._internal_state = kept._internal_state
-            return snapshot, _window(transcript.settled)
-        snapshot = SessionAgent.from_agent(agent)
-        state = snapshot.conversation_manager_state = dict(snapshot.conversation_manager_state)
-        cut, is_cleared = transcript.cut(state.get("summary_message"))
-        state["removed_message_count"] = (
-            cut.filtered if self._manager.config.filter_restored_tool_context else cut.start
+    def _touched(self, values: Json) -> dict[str, int]:
+        """The keys of the state that were set since the last save, with their times."""
+        return dict.fromkeys(state.changed_keys(self._saved.state, values), ids.now()) | state.touched(self.agent.state)
+
+
+def _can_redact(model: Any) -> bool:
+    with suppress(NotImplementedError):
+        config = model.get_config()
+        return isinstance(config, Mapping) and bool(
+            config.get("guardrail_id") and config.get("guardrail_redact_input", True)
         )
-        if is_cleared and "summary_message" in state:
-            state["summary_message"] = None
-        return snapshot, _window(cut)
-
-
-def _cut_of(history: History) -> Cut:
-    return Cut(history.start, history.last_removed(), history.removed)
-
-
-def _window(cut: Cut) -> dict[str, Any]:
-    return {"start": cut.start, "after": cut.after}
+    return False

@@ -1,204 +1,249 @@
-"""Events -> an agent's state and window, reading no further back than it must. Pure."""
+"""What an agent holds: its newest complete checkpoint, then the turns that this had not seen. Pure.
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from datetime import datetime
-from itertools import groupby, islice
-from typing import Generic, TypeVar
+The same restore serves a restart, a cached agent's catch-up, overlapping writers, a crash, upstream's turns and audit.
+"""
 
-from . import records
-from .codec import Codec, Json
-from .records import AGENT, MARK, SESSION, EditRecord, ForeignRecord, MessageRecord, Record, StateRecord
-from .tool_context import survives_filter
+from bisect import bisect_left, bisect_right
+from functools import cached_property
+from itertools import dropwhile
 
-T = TypeVar("T")
+from strands.types.content import Message
 
+from . import mending, state, transcript
+from .checkpoint import PARTS, Count, Run, offset_in
+from .codec import Json
+from .entry import Entry, Ref
+from .ids import Id, Seen
+from .messages import request_in, without_cache_points
+from .records import AGENT, Content, MessageRecord, StateRecord
+from .scan import Scan
+from .state import Values
+from .transcript import Transcript
 
-class _Replay(Generic[T]):
-    """An iterator that can be read many times, and is pulled only as far as the furthest reader goes."""
-
-    def __init__(self, source: Iterator[T]) -> None:
-        self._source = source
-        self._error: Exception | None = None
-        self.seen: list[T] = []
-
-    def __iter__(self) -> Iterator[T]:
-        index = 0
-        while index < len(self.seen) or self._pull():
-            yield self.seen[index]
-            index += 1
-
-    def _pull(self) -> bool:
-        if self._error:  # a failed read must never pass for the end of the log
-            raise self._error
-        try:
-            self.seen.append(next(self._source))
-        except StopIteration:
-            return False
-        except Exception as error:
-            self._error = error
-            raise
-        return True
+_NO_INTERRUPT = {"interrupts": {}, "context": {}, "activated": False}
 
 
-class Scan:
-    """One pass over a session's events, newest first, as records."""
-
-    def __init__(self, events: Iterable[Json], codec: Codec) -> None:
-        self.leftovers: list[str] = []  # events that a redaction replaced but did not live to delete
-        self._events = _Replay(self._current(events))
-        self._records = _Replay(
-            record
-            for event, note in self._events
-            for record in reversed(records.read(event, note, codec, self._find_parts))
-        )
-
-    def __iter__(self) -> Iterator[Record]:
-        return (record for record in self._records if not isinstance(record, ForeignRecord))
-
-    @property
-    def foreign(self) -> list[Json]:
-        """The foreign events passed so far."""
-        return [record.event for record in self._records.seen if isinstance(record, ForeignRecord)]
-
-    def states(self, kind: str, owner: str | None = None) -> Iterator[StateRecord]:
-        for record in self:
-            if isinstance(record, StateRecord) and record.kind == kind and owner in (None, record.owner):
-                yield record
-
-    def is_whole(self) -> bool:
-        """Whether the session's start is still there. Events expire oldest first, and its marker is the oldest."""
-        *_, oldest = None, *self
-        return oldest is not None and any(
-            marker is oldest or _created(marker) <= oldest.event["eventTimestamp"] for marker in self.states(SESSION)
-        )
-
-    def _current(self, events: Iterable[Json]) -> Iterator[tuple[Json, Json]]:
-        replaced: set[str] = set()
-        # A replacement has the time of what it replaces, and the service lists such ties in any order.
-        for _, tied in groupby(events, key=lambda event: event["eventTimestamp"]):
-            noted = [(event, records.note_of(event)) for event in tied]
-            for event, note in noted:
-                replaced |= set(note.get("replaces", []) if MARK in note else []) - {event.get("eventId")}
-            for event, note in noted:
-                if event.get("eventId") in replaced:
-                    self.leftovers.append(event["eventId"])
-                else:
-                    yield event, note
-
-    def _find_parts(self, spill: Json) -> tuple[str, list[str]] | None:
-        parts: dict[int, str] = {}
-        event_ids = []
-        for event, note in self._events:
-            if note.get("part") == spill["key"]:
-                parts[note["index"]] = note["text"]
-                event_ids.append(event["eventId"])
-                if len(parts) == spill["count"]:
-                    return "".join(text for _, text in sorted(parts.items())), event_ids
-        return None
-
-
-def _created(marker: StateRecord) -> datetime:
-    # A marker that upstream moved over from its oldest format stands mid-log but keeps its date.
-    created = marker.data.get("created_at")
-    return datetime.fromisoformat(created).astimezone() if created else marker.event["eventTimestamp"]
-
-
-class History:
-    """One agent's newest state and its messages. Positions count from the session's first message."""
+class Restore:
+    """Each part is worked out on demand, and reads the log no further back than it needs."""
 
     def __init__(
-        self, scan: Scan, agent_id: str, legacy_state: StateRecord | None = None, filters_tools: bool = False
+        self, scan: Scan, agent_id: str, legacy: StateRecord | None = None, filters_tools: bool = False
     ) -> None:
-        self._scan = scan
-        self._messages = _Replay(_edited(_owned(scan, agent_id)))
-        self.is_legacy = legacy_state is not None
-        self.state = legacy_state or next(scan.states(AGENT, agent_id), None)
-        data = self.state.data if self.state else {}
-        self.removed: int = data.get("conversation_manager_state", {}).get("removed_message_count", 0)
-        self.start: int = data.get("start", self.removed)
-        if filters_tools and self.removed and "start" not in data:  # upstream counted only what its filter keeps
-            oldest_first = reversed(list(self._messages))
-            kept = [n for n, record in enumerate(oldest_first, 1) if survives_filter(record.stored.to_message())]
-            self.start = kept[: self.removed][-1] if kept else 0
-        self.is_counted = True  # false if expiry has left no way to tell where the window starts
-        self.total = self._count(data)
+        self.scan, self.filters_tools = scan, filters_tools
+        self.transcript = Transcript(scan, agent_id)
+        self._legacy = legacy
+        self._passed: list[StateRecord] = []  # snapshots, from the newest to the base
+        self._base, self._latest = self._find_base()  # the same, unless upstream's manager has saved since
+        self._checkpoint = self._base.checkpoint if self._base else None
+        self.newest = next(iter(self._passed), None)
 
-    def since(self, offset: int) -> list[MessageRecord]:
-        """The stored messages from a position on, oldest first, each with its position as `message_id`."""
-        newest_first = list(islice(self._messages, max(self.total - offset, 0) if offset else None))
-        total = max(self.total, len(newest_first))  # two writers at once each count only their own
-        return [
-            replace(record, stored=replace(record.stored, message_id=total - depth))
-            for depth, record in enumerate(newest_first, 1)
-        ][::-1]
+    def _find_base(self) -> tuple[StateRecord | None, StateRecord | None]:
+        blank = upstreams = None
+        for record in [self._legacy] if self._legacy else self.scan.states(AGENT, self.transcript.agent_id):
+            self._passed.append(record)
+            if record.checkpoint is None:
+                upstreams = upstreams or record
+                if "start" in record.note:  # format 1, so no checkpoint is older
+                    break
+            elif not (record.checkpoint.seen.until or record.checkpoint.said.all or record.checkpoint.window):
+                blank = blank or record  # its writer found nothing, perhaps because it came too early
+            elif self._is_complete(record):
+                return record, upstreams or record
+        return blank, upstreams or blank
 
-    def last_removed(self) -> str | None:
-        """The id of the message just before the window."""
-        depth = self.total - self.start
-        return next((record.id for record in islice(self._messages, depth, depth + 1)), None) if self.start else None
+    def _is_complete(self, record: StateRecord) -> bool:
+        last = record.checkpoint.last if record.checkpoint else None
+        return last is None or any(other.id == last for other in self.scan.back_to(last))
 
+    # The snapshot
+
+    @cached_property
+    def snapshot(self) -> Json | None:
+        """The fields of Strands' `SessionAgent`."""
+        if (record := self._latest or self.newest) is None:
+            return None
+        snapshot = record.note | {part: dict(values.data) for part, values in self.values.items()}
+        if conversation := snapshot.get("conversation_manager_state"):
+            snapshot["conversation_manager_state"] = conversation | {"removed_message_count": self.offset}
+        if self._request and not self.awaits_answer:
+            snapshot["_internal_state"]["interrupt_state"] = _NO_INTERRUPT
+        return snapshot
+
+    @cached_property
+    def values(self) -> dict[str, Values]:
+        recent, unseen = self._recent_states
+        # An interrupt is nothing without the tool request that went out beside it.
+        complete = [record for record in unseen if self._is_complete(record)]
+        return {part: state.merged(part, recent, unseen if part == "state" else complete) for part in PARTS}
+
+    @cached_property
+    def _recent_states(self) -> tuple[list[StateRecord], list[StateRecord]]:
+        """Oldest first. The second list has the base, and those that it had not taken in."""
+        if not (self._base and self._checkpoint):
+            end = self._passed.index(self._latest) + 1 if self._latest else None
+            return self._passed[:end][::-1], self._passed[:end][::-1]
+        seen = self._checkpoint.seen
+        recent = self.transcript.states(self.scan.after(min(seen.until, self._base.time - 1)))[::-1]
+        return recent, [record for record in recent if record is self._base or not seen.has(record.id, record.time)]
+
+    @property
+    def offset(self) -> int:
+        """Where upstream's manager would start the window."""
+        note = self._latest.note if self._latest else {}
+        return offset_in(note) if self.filters_tools else note.get("start", offset_in(note))
+
+    @property
+    def removed(self) -> int:
+        """The conversation manager's own count."""
+        drift = self._checkpoint.removed - offset_in(self._base.note) if self._base and self._checkpoint else 0
+        return max(offset_in(self._latest.note) + drift, 0) if self._latest else 0
+
+    @cached_property
     def awaits_answer(self) -> bool:
-        """Whether an interrupt is pending. A tool result newer than the state shows that it was answered."""
-        if not (self.state and self.state.is_interrupted):
+        """Whether a tool request is interrupted. A result shows that it was answered, and its writer then died."""
+        return self._request is not None and not mending.is_answered(self._ordered, self._request)
+
+    @cached_property
+    def _request(self) -> Message | None:
+        interrupts = self.values["_internal_state"].data.get("interrupt_state", {})
+        return request_in(interrupts) if interrupts.get("activated") else None
+
+    # The history
+
+    @cached_property
+    def window(self) -> list[Entry]:
+        """The stored messages that the agent holds. `mending.mended` makes a model accept them."""
+        entries = self._ordered
+        if self._request and self.awaits_answer:
+            entries = mending.with_request_last(entries, self._request)
+        entries = mending.with_gaps_marked(entries)
+        return mending.without_tools(entries, self.awaits_answer) if self.filters_tools else entries
+
+    @property
+    def has_own_window(self) -> bool:
+        """If not, the window starts at an offset, and a summary is the conversation manager's to give back."""
+        if not (self._base and self._checkpoint) or self._checkpoint.window is None:
             return False
-        for record in self._messages:
-            if record.event["eventTimestamp"] <= self.state.event["eventTimestamp"]:
-                break
-            if any("toolResult" in block for block in record.stored.message["content"]):
-                return False
-        return True
+        return self.offset <= offset_in(self._base.note)
 
-    def _count(self, state: Json) -> int:
-        """How many messages the agent has had. Our state names the last one removed; upstream's only counts."""
-        by_position = None
-        depth = 0
-        for depth, record in enumerate(self._messages, 1):
-            if record.id == state.get("after"):
-                return self.start + depth - 1
-            if by_position is None and record.position is not None:
-                by_position = record.position + depth
-                if self.start and "after" not in state:
-                    return max(by_position, self.start)
-        if self.is_legacy or self._scan.is_whole():
-            return max(depth, self.start)
-        self.is_counted = by_position is not None or not self.start
-        return max(self.start + depth, by_position or 0)
+    @property
+    def is_current(self) -> bool:
+        """Whether the checkpoint is the only snapshot that counts, so that a turn can be added without another."""
+        return self._base is not None and self._recent_states[1] == [self._base]
+
+    @property
+    def is_counted(self) -> bool:
+        """False if expiry has left no way to tell where the window starts."""
+        return self._checkpoint is not None or self._legacy is not None or self._counted[1]
+
+    @cached_property
+    def said(self) -> Count:
+        """The transcript's length, with what has expired."""
+        if self._legacy:
+            return transcript.count(self.transcript, Count())
+        if not self._checkpoint:
+            return self._counted[0]
+        in_runs = {record.id for records in self._runs.values() for record in records}
+        late = [record for run, records in self._runs.items() for record in records[run.length :]]
+        return transcript.count(late + [each for each in self._unseen if each.id not in in_runs], self._checkpoint.said)
+
+    def listed(self, offset: int) -> list[tuple[MessageRecord, Count]]:
+        """What was said from an offset on, each with its place."""
+        wanted = self.said.as_upstream(self.filters_tools) - offset if offset else None
+        records = self.transcript.last(wanted, self.filters_tools)
+        return list(zip(records, transcript.places(records, self.said), strict=True))
+
+    @cached_property
+    def _counted(self) -> tuple[Count, bool]:
+        return self.transcript.measure(self._latest.note if self._latest else {}, self.offset, self.filters_tools)
+
+    @cached_property
+    def _unseen(self) -> list[MessageRecord]:
+        seen = self._checkpoint.seen if self._checkpoint else Seen()
+        return self.transcript.unseen(seen)
+
+    @cached_property
+    def _runs(self) -> dict[Run, list[MessageRecord]]:
+        """What each run holds now. A turn that reached the service late has its place among them."""
+        pieces = self._checkpoint.window if self._checkpoint else None
+        runs = [piece for piece in pieces or [] if isinstance(piece, Run)]
+        records = self.transcript.since(min(run.first for run in runs)) if runs else []
+        ids = [record.id for record in records]
+        return {run: records[bisect_left(ids, run.first) : bisect_right(ids, run.last)] for run in runs}
+
+    @cached_property
+    def _ordered(self) -> list[Entry]:
+        if self._checkpoint is None or self._checkpoint.window is None:
+            entries = self._entries([record for record, _ in self.listed(self.offset)])
+            for entry in entries[1:] if self.offset else entries:
+                entry.is_doubtful = True
+            return mending.with_results_in_place(entries)
+        entries = self._from_checkpoint(self._checkpoint.window)
+        if not self.has_own_window:  # upstream's manager has cut the front since
+            entries = list(dropwhile(self._is_cut, entries))
+        return mending.with_results_in_place(entries)
+
+    def _from_checkpoint(self, pieces: list[Run | Id | str]) -> list[Entry]:
+        unseen = self._unseen_turns()
+        records = {record.id: record for found in [unseen, *self._runs.values()] for record in found}
+        by_id = {entry.id: entry for entry in self._entries(list(records.values()))}
+        entries: list[Entry] = []
+        is_gap = False
+        for piece in pieces:
+            if isinstance(piece, Run):
+                found = [by_id.pop(record.id) for record in self._runs[piece] if record.id in by_id]
+                for entry in found:
+                    entry.is_doubtful = len(found) != piece.length
+            else:
+                found = self._private(piece) if isinstance(piece, Id) else []
+            if found:
+                found[0].follows_gap = is_gap
+            is_gap = not found or (isinstance(piece, Run) and found[-1].id != piece.last)
+            entries += found
+        for record in unseen:
+            if record.id in by_id:
+                by_id[record.id].is_doubtful = True
+                mending.add_to_its_turn(entries, by_id[record.id])
+        return entries
+
+    def _unseen_turns(self) -> list[MessageRecord]:
+        """A turn that went on after the checkpoint's writer had dropped its beginning comes back whole."""
+        in_window = {record.id.turn for records in self._runs.values() for record in records}
+        resumed = [r.id for r in self._unseen if r.id.number and "after" in r.note and r.id.turn not in in_window]
+        if not resumed:
+            return self._unseen
+        turns, unseen = {id.turn for id in resumed}, set(self._unseen)
+        earliest = min(resumed[0]._replace(number=0), self._unseen[0].id)
+        return [record for record in self.transcript.since(earliest) if record.id.turn in turns or record in unseen]
+
+    def _entries(self, records: list[MessageRecord]) -> list[Entry]:
+        if not records:
+            return []
+        first = min(record.id for record in records)
+        tail, versions = self.transcript.since(first), self.transcript.versions(first)
+        place = dict(zip((record.id for record in tail), transcript.places(tail, self.said), strict=True))
+        return [_entry(versions[record.id][0], Ref(record.id, place[record.id]), record) for record in records]
+
+    def _private(self, id: Id) -> list[Entry]:
+        for record in self.scan.back_to(id):
+            if isinstance(record, StateRecord) and record.checkpoint:
+                for copy in record.copies:
+                    if copy.id == id:
+                        return [_entry(copy, Ref(id, record.checkpoint.said, is_private=True), copy)]
+        return []
+
+    def _is_cut(self, entry: Entry) -> bool:
+        return not entry.is_in_transcript or entry.refs[-1].before.as_upstream(self.filters_tools) < self.offset
 
 
-def _owned(scan: Scan, agent_id: str) -> Iterator[MessageRecord | EditRecord]:
-    """An agent's messages, and all edits.
-
-    Upstream's messages name no agent. A run of them belongs to the agents whose state upstream saved in that run,
-    or to anyone if it saved none.
-    """
-    unclaimed: list[MessageRecord] = []
-    owners: set[str] = set()
-    for record in scan:
-        if isinstance(record, MessageRecord) and record.agent_id is None:
-            unclaimed.append(record)
-        elif isinstance(record, StateRecord) and not record.is_ours:
-            owners.update([record.owner] if record.kind == AGENT else [])
-        else:
-            yield from () if owners else unclaimed
-            unclaimed, owners = [], set()
-            if isinstance(record, EditRecord) or (isinstance(record, MessageRecord) and record.agent_id == agent_id):
-                yield record
-        if agent_id in owners:
-            yield from unclaimed
-            unclaimed = []
-    yield from () if owners else unclaimed
-
-
-def _edited(newest_first: Iterable[MessageRecord | EditRecord]) -> Iterator[MessageRecord]:
-    """Each message once, as last edited. A retry that outlives its client token can store one twice."""
-    edits: dict[str, list] = {}
-    seen: set[str] = set()
-    for record in newest_first:
-        if isinstance(record, EditRecord):
-            edits.setdefault(record.id, record.content)
-        elif record.id not in seen:
-            seen.add(record.id)
-            if record.id in edits:
-                record.stored.to_message()["content"] = edits[record.id]
-            yield record
+def _entry(version: Content, ref: Ref, original: Content) -> Entry:
+    return Entry(
+        without_cache_points(version.message),
+        [ref],
+        [ref.id, *map(Id.parse, version.note.get("of", []))],
+        version.revision,
+        version.note.get("key", ""),
+        created_at=original.stored.created_at,
+        after=original.note.get("after"),
+        is_upstreams=isinstance(original, MessageRecord) and original.agent_id is None,
+    )

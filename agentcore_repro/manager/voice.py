@@ -21,6 +21,10 @@ def is_voice(agent: Any) -> bool:
     return not hasattr(agent, "conversation_manager")
 
 
+def is_finished(message: Any) -> bool:
+    return status(message) not in ("pending", "incomplete")
+
+
 def status(message: Any) -> str | None:
     """`pending` when a turn starts and has no words yet, then `complete` or `incomplete`. None for other messages."""
     bidi = message.get("metadata", {}).get("custom", {}).get("bidi")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from copy import deepcopy
+from types import SimpleNamespace
 from typing import Any
 
 from strands import Agent, hooks
@@ -13,7 +14,7 @@ from strands.agent.conversation_manager import SlidingWindowConversationManager,
 from strands.agent.state import AgentState
 
 from . import model
-from .checker import Json, Snapshot
+from .checker import Json, Snapshot, comparable, without_context
 from .steps import Image, Repeat, Scenario, text_of
 
 
@@ -85,8 +86,10 @@ def view(messages: list[Any]) -> list[Json]:
 
 def snapshot(agent: Any) -> Snapshot:
     saved = agent.conversation_manager.get_state()
-    messages = view(agent.messages)
+    messages = comparable(view(agent.messages))
     summary = view([saved["summary_message"]])[0] if saved.get("summary_message") else None
+    if summary not in messages:  # the app has taken it out
+        summary = None
     interrupts = getattr(agent, "_interrupt_state", None)
     return Snapshot(
         messages[1:] if summary and messages[:1] == [summary] else messages,
@@ -97,9 +100,22 @@ def snapshot(agent: Any) -> Snapshot:
     )
 
 
+def record_added(agent: Any) -> list[Any]:
+    """A list that gets each message that the agent adds from now on, as it is at that moment."""
+    added: list[Any] = []
+    agent.hooks.add_callback(hooks.MessageAddedEvent, lambda event: added.append(deepcopy(event.message)))
+    return added
+
+
+def held_by(agent: Any) -> Any:
+    """A copy of all that `copy_into` takes from an agent."""
+    parts = ("messages", "state", "conversation_manager", "_interrupt_state")
+    return SimpleNamespace(**{part: deepcopy(getattr(agent, part, None)) for part in parts})
+
+
 def copy_into(twin: Any, agent: Any) -> None:
     """Let the twin go on from where the agent is."""
-    twin.messages, twin.state = deepcopy(agent.messages), AgentState(agent.state.get())
+    twin.messages, twin.state = list(map(without_context, deepcopy(agent.messages))), AgentState(agent.state.get())
     twin.conversation_manager.restore_from_session(deepcopy(agent.conversation_manager.get_state()))
     if has_interrupts():
         twin._interrupt_state = deepcopy(agent._interrupt_state)

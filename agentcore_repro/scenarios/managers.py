@@ -6,6 +6,7 @@ from importlib import import_module
 from itertools import count
 from typing import Any
 
+from .overrides import OVERRIDES
 from .stage import Stage
 from .steps import Remember, Scenario
 
@@ -58,6 +59,10 @@ def factory(manager: Callable[..., Any], scenario: Scenario, stage: Stage) -> Ca
         if not {"converter", "args"} & inspect.signature(manager).parameters.keys():
             raise Unsupported("this release takes no converter")
         extra["converter"] = import_module(f"{_SDK}.converters").OpenAIConverseConverter
+    if scenario.subclass:
+        if not isinstance(manager, type):
+            raise Unsupported("only a class can be subclassed")
+        manager = type(manager.__name__, (OVERRIDES[scenario.subclass], manager), {})
     where = {"memory_id": stage.memory_id, "actor_id": stage.actor_id, "session_id": stage.session_id}
     return lambda: manager(
         config.AgentCoreMemoryConfig(**where, **settings),

@@ -6,12 +6,15 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
 from strands import tool
 from strands.models.model import Model
 from strands.types.exceptions import ContextWindowOverflowException
+
+from .steps import UNSTORABLE
 
 REDACTED = "[redacted]"
 
@@ -37,6 +40,7 @@ class ScriptedModel(Model):
         self.sent: list[list[Any]] = []
         self.redacted: list[Any] = []
         self.seconds = seconds
+        self.on_call: Callable[[], None] = lambda: None  # told of each call before it answers
         self.on_tool: Callable[[str], None] = lambda id: None  # told of each call as it runs
 
     def update_config(self, **config: Any) -> None:
@@ -56,6 +60,7 @@ class ScriptedModel(Model):
         else:
             self.sent.append(deepcopy(messages))
             reply = self.script.popleft() if self.script else Reply("ok")
+        self.on_call()
         await asyncio.sleep(self.seconds)
         if isinstance(reply, Exception):
             raise reply
@@ -96,6 +101,7 @@ def tools() -> list[Any]:
         *(make(name, lambda text: {"text": text}) for name in ("lookup", "remember", "approve")),
         make("long", lambda text: {"text": text + " and more" * 200}),
         make("json", lambda text: {"json": {"found": text}}),
+        make("odd", lambda text: {"json": {"found": f"{UNSTORABLE} {text}", "price": Decimal(1)}}),
         make("image", lambda text: {"image": {"format": "png", "source": {"bytes": text.encode()}}}),
     ]
 

@@ -1,7 +1,7 @@
 """Plays a scenario on an agent with a session manager, and beside it on a twin that has none and never restarts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -12,10 +12,11 @@ from strands.types.exceptions import SessionException
 
 from ..fake import ClockSkew, Errors, Expiry, FakeMemory, Fault, Latency, LostReplies, RateLimits
 from . import agents, checker, managers, model, trace
-from .checker import Json, Snapshot
+from .checker import Json
 from .managers import Unsupported
+from .pair import Pair
 from .stage import FakeStage, Stage, requests_of
-from .steps import Approve, Crash, Heal, Inject, Restart, Say, Scenario, Step, Wait, text_of
+from .steps import UNSTORABLE, Approve, Crash, Heal, Inject, Restart, Say, Scenario, Step, Switch, Wait, text_of
 
 _OUTAGES = (Errors, LostReplies, RateLimits, Latency)
 
@@ -30,18 +31,6 @@ class Outcome:
     expected: int | None = None
     facts: defaultdict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
     trace: list[Json] = field(default_factory=list)
-
-
-@dataclass
-class Pair:
-    """One agent id: its twin, its present agent, and what the manager has promised about it so far."""
-
-    twin: Any
-    agent: Any = None
-    said: dict[int, list[Json]] = field(default_factory=lambda: defaultdict(list))  # every version, by position
-    said_at: dict[int, float] = field(default_factory=dict)
-    seen: list[Snapshot] = field(default_factory=list)  # the last one acknowledged, and all since
-    is_acknowledged: bool = True
 
 
 def play(scenario: Scenario, manager: Callable[..., Any] | str, stage: Stage | None = None) -> Outcome:
@@ -78,6 +67,9 @@ class Player(ExitStack):
         self.manager: Any = None
         self.pairs: dict[str, Pair] = {}
         self.records: list[str] = []  # long-term
+        self.has_foreign_events = self.has_overlapped = False
+        self._process = 0
+        self._parked: dict[int, tuple[Any, dict[str, Any]]] = {}  # each other process's manager and agents
         self._steps: list[tuple[int, str]] = []  # each with the number of requests before it
         self._label = ""
         self._turns = 0
@@ -104,6 +96,8 @@ class Player(ExitStack):
                 self._approve(step.agent, step.redact)
             case Restart() | Crash():
                 self.restart(close=isinstance(step, Restart))
+            case Switch():
+                self._switch(step.process)
             case Wait():
                 self.stage.wait(step.seconds)
             case Inject():
@@ -148,9 +142,9 @@ class Player(ExitStack):
     def has_struck(self) -> bool:
         return any(request.fault for request in requests_of(self.stage)[self._calm_since :])
 
-    def judge(self, error: Exception) -> None:
-        """Report an error, unless it is a `SessionException` while a fault strikes."""
-        if not (isinstance(error, SessionException) and self.has_struck()):
+    def judge(self, error: Exception, is_excused: bool = False) -> None:
+        """Report an error, unless it is a `SessionException` while a fault strikes, or with another excuse."""
+        if not (isinstance(error, SessionException) and (is_excused or self.has_struck())):
             self.report(f"raised {type(error).__name__}: {' '.join(str(error).split())[:160]}")
 
     # Restarts
@@ -161,7 +155,7 @@ class Player(ExitStack):
             self.callback(_close_quietly, self.manager)  # a crashed one, too, must not outlive the play
         return self.manager
 
-    def close_manager(self) -> None:
+    def close_manager(self, acknowledges: bool = True) -> None:
         manager, self.manager = self.manager, None
         if hasattr(manager, "close"):  # releases without batching have none
             try:
@@ -169,26 +163,60 @@ class Player(ExitStack):
             except Exception as error:
                 self.judge(error)
             else:
-                self._acknowledge(*self.pairs.values())
+                if acknowledges:
+                    self._acknowledge(*self.pairs.values())
 
     def restart(self, close: bool = True) -> None:
         if close:
             self.close_manager()
-        if not all(pair.is_acknowledged for pair in self.pairs.values()):
+        for manager, _ in self._parked.values() if close else []:
+            self.manager = manager
+            self.close_manager(acknowledges=False)
+        self._parked = {}
+        if not self._is_acknowledged():
             self.stage.settle()  # a real crash would stop its threads
             self._secrets = []
         self.manager = None
-        if self._start(list(self.pairs)):
+        if self.start(list(self.pairs)):
             for pair in self.pairs.values():
                 self._compare(pair)
+
+    def is_calm(self) -> bool:
+        """Whether no fault is in play and nothing is pending, so that what another writer finds is known."""
+        is_pending = any(pair.is_interrupted() or pair.has_blank_reply() for pair in self.pairs.values())
+        return self._is_acknowledged() and not (self._faults or is_pending or self._has_stopped)
+
+    def _switch(self, process: int) -> None:
+        """Not while a write is owed, nor after a blank reply, which only the agent that got it need hold."""
+        self.stage.settle()
+        is_stored = self._is_acknowledged() and not getattr(self.manager, "pending_message_count", int)()
+        if is_stored and not any(pair.has_blank_reply() for pair in self.pairs.values()):
+            self._parked[self._process] = self.manager, {name: pair.agent for name, pair in self.pairs.items()}
+            self._process = process
+            self.manager, held = self._parked.pop(process, (None, {}))
+            for name, pair in self.pairs.items():
+                pair.agent = held.get(name)
+
+    def drop_unused_managers(self) -> None:
+        """A manager may take its restore for current at its first turn, which here follows within milliseconds."""
+
+        def is_used(held: Iterable[Any]) -> bool:
+            return all(agent.event_loop_metrics.cycle_count for agent in held if agent)
+
+        self._parked = {process: parked for process, parked in self._parked.items() if is_used(parked[1].values())}
+        if not is_used(pair.agent for pair in self.pairs.values()):
+            self.close_manager()
+
+    def _is_acknowledged(self) -> bool:
+        return all(pair.is_acknowledged for pair in self.pairs.values())
 
     def pair(self, agent_id: str) -> Pair:
         if agent_id not in self.pairs:
             self.pairs[agent_id] = Pair(agents.new_agent(self.scenario, agent_id))
-            self.pairs[agent_id].seen = [agents.snapshot(self.pairs[agent_id].twin)]
+            self.pairs[agent_id].acknowledge()
         return self.pairs[agent_id]
 
-    def _start(self, agent_ids: list[str]) -> bool:
+    def start(self, agent_ids: list[str]) -> bool:
         """Build agents. If the manager refuses during an outage, the outage ends and it gets one more try."""
         for is_last_try in (False, True):
             requests = len(requests_of(self.stage))
@@ -215,24 +243,18 @@ class Player(ExitStack):
         if pair.agent is not None and pair.agent._session_manager is self.manager:
             return
         pair.agent = agents.new_agent(self.scenario, agent_id, self.open_manager())
-        pair.agent.model.on_tool = self._on_tool
-        pair.agent.hooks.add_callback(MessageAddedEvent, lambda event: self._note(pair))
+        pair.agent.model.on_tool = self.on_tool
+        pair.agent.hooks.add_callback(MessageAddedEvent, lambda event: pair.note())
         if not self.scenario.flush_interval:
             self.stage.settle()  # so that faults meet the same requests on every run
 
     def _compare(self, pair: Pair) -> None:
-        has_expired = self._expire(pair)
+        found = pair.differences(self.scenario.filter_tools, has_expired=self._expire(pair))
         restored, twin = agents.snapshot(pair.agent), agents.snapshot(pair.twin)
-        if not pair.is_acknowledged:
-            found = checker.unacknowledged_differences(restored, pair.said, pair.seen)
-        elif self.scenario.filter_tools:
-            found = checker.filtered_differences(restored, twin)
-        else:
-            found = checker.differences(restored, twin, offset=not has_expired)
         self.report(*found)
         self.count(len(restored.messages), None if self.scenario.filter_tools else len(twin.messages), bool(found))
         self.outcome.facts["restored_counter"].append(restored.state.get("model_calls"))
-        if not found and (self.scenario.filter_tools or not pair.is_acknowledged):
+        if not found and (self.scenario.filter_tools or not pair.is_acknowledged or pair.is_rearranged):
             agents.copy_into(pair.twin, pair.agent)
         self._acknowledge(pair)
 
@@ -249,29 +271,35 @@ class Player(ExitStack):
 
     # Turns
 
+    def next_turn(self) -> str:
+        self._turns += 1
+        return f"turn{self._turns}"
+
     def _say(self, step: Say) -> None:
         if any("approve" in calls for calls in step.tools) and not agents.has_interrupts():
             raise Unsupported("this release has no interrupts")
         self._approve(step.agent)
-        if agents.snapshot(self.pair(step.agent).twin).interrupts:  # an outage kept the approval from going through
+        if self.pair(step.agent).is_interrupted():  # an outage kept the approval from going through
             return
-        self._turns += 1
+        name = self.next_turn()
         prompt = f"question {self._turns}." if step.prompt is None else step.prompt
         reply = f"answer {self._turns}." if step.reply is None else text_of(step.reply)
         flags = {name: getattr(step, name) for name in ("thinks", "redact", "overflow", "fails")}
-        script = model.script(f"turn{self._turns}", step.tools, reply, **flags)
-        self._invoke(step.agent, agents.prompt_of(prompt), script, step.cancel)
+        script = model.script(name, step.tools, reply, **flags)
+        if not self._has_stopped and self.start([step.agent]):
+            self.pairs[step.agent].edit(step.edit, self._label)
+            self.invoke(self.pairs[step.agent], agents.prompt_of(prompt), script, step.cancel)
 
     def _approve(self, agent_id: str, redact: bool = False) -> None:
-        if pending := agents.snapshot(self.pair(agent_id).twin).interrupts:
+        pending = agents.snapshot(self.pair(agent_id).twin).interrupts
+        if pending and not self._has_stopped and self.start([agent_id]):
             script = model.script("", (), f"approved {len(self._steps)}.", redact=redact)
-            self._invoke(agent_id, agents.approvals(pending), script)
+            self.invoke(self.pairs[agent_id], agents.approvals(pending), script)
 
-    def _invoke(self, agent_id: str, prompt: Any, script: list[Any], cancel: bool = False) -> None:
-        if self._has_stopped or not self._start([agent_id]):
-            return
-        pair = self.pairs[agent_id]
+    def invoke(self, pair: Pair, prompt: Any, script: list[Any], cancel: bool = False) -> None:
+        """One invocation, of the twin and then of the agent."""
         twin, agent = pair.twin, pair.agent
+        twin_before, agent_before, added = agents.held_by(twin), agents.snapshot(agent), len(pair.seen)
         for each in (twin, agent):
             each.model.script.clear()
             each.model.script.extend(script)
@@ -285,34 +313,31 @@ class Player(ExitStack):
             pair.said_at[position] = self.stage.fake.clock.now()
         own_prompt = deepcopy(prompt)
         error = agents.invoke(agent, own_prompt, self.scenario.async_mode, cancel)
-        self._note(pair)
+        # An agent that could not catch up is not where its twin was, and has added nothing.
+        has_begun = error is None or len(pair.seen) > added or agents.snapshot(agent) != agent_before
+        if has_begun:
+            pair.note()
         self._keep_secrets(pair)
-        self._check_sent(agent.model.sent, twin.model.sent)
+        has_prompt = any("text" in block for block in prompt or [])
+        self._check_sent(agent.model.sent, twin.model.sent, must_recall=has_prompt and not self.has_struck())
         if own_prompt != prompt:
             self.report("the caller's prompt was changed")
         self.outcome.facts["sent"].append(len(agent.model.sent[0]) if agent.model.sent else None)
         self.outcome.facts["counter"].append(agent.state.get("model_calls"))
         has_failed = error is not None and type(error) is not type(scripted)
         if error and has_failed:
-            self.judge(error)
+            self.judge(error, is_excused=any(UNSTORABLE in repr(each.messages[-1:]) for each in pair.seen[added:]))
         if has_failed or cancel:
             pair.is_acknowledged = False
             if not self.outcome.differences:
-                agents.copy_into(twin, agent)
+                agents.copy_into(twin, agent if has_begun else twin_before)
         else:
             self._acknowledge(pair)
 
-    def _note(self, pair: Pair) -> None:
-        now = agents.snapshot(pair.agent)
-        pair.seen.append(now)
-        for position, message in enumerate(now.messages, now.removed):
-            if message not in pair.said[position]:
-                pair.said[position].append(message)
-
     def _acknowledge(self, *pairs: Pair) -> None:
         for pair in pairs:
-            pair.seen, pair.is_acknowledged = [agents.snapshot(pair.twin)], True
-        if all(pair.is_acknowledged for pair in self.pairs.values()):
+            pair.acknowledge()
+        if self._is_acknowledged():
             self._calm_since = len(requests_of(self.stage))
             events = self.stage.events() if self._secrets else []
             if leaked := [secret for secret in self._secrets if checker.holds(events, secret)]:
@@ -329,16 +354,17 @@ class Player(ExitStack):
 
     # Checks beside the comparison
 
-    def _on_tool(self, call_id: str) -> None:
+    def on_tool(self, call_id: str) -> None:
         if self.scenario.batch_size == 1 and not checker.holds(self.stage.events(), call_id):
             self.report(f"tool call {call_id} ran before its request was stored")
 
-    def _check_sent(self, sent: list[Any], twin_sent: list[Any]) -> None:
-        for got, wanted in zip(map(agents.view, sent), map(agents.view, twin_sent), strict=False):
-            if self.records:
-                found = checker.context_differences(got, wanted, self.records, "user_context")
-            else:
-                found = [f"the model got {text}" for text in checker.message_differences(got, wanted)]
+    def _check_sent(self, sent: list[Any], twin_sent: list[Any], must_recall: bool) -> None:
+        for call, (got, wanted) in enumerate(zip(map(agents.view, sent), map(agents.view, twin_sent), strict=False)):
+            differences = checker.message_differences(checker.comparable(got), checker.comparable(wanted))
+            found = [f"the model got {text}" for text in differences]
+            found += checker.context_differences(
+                got, self.records, must_recall and call == 0, may_repeat=self.has_overlapped
+            )
             if found:
                 self.report(*found)
                 return
@@ -348,7 +374,10 @@ class Player(ExitStack):
         markers = sum(checker.state_type(event) == "SESSION" for event in events)
         if markers > 1:
             self.report(f"a false new session was written: {markers} SESSION markers")
-        if any(checker.holds(events, record.split("<")[0]) for record in self.records):
+        said = [event for event in events if checker.message_count(event)]
+        if self.scenario.subclass == "encrypts" and checker.holds(events, "question "):
+            self.report("a prompt was stored without passing the subclass that encrypts")
+        if any(checker.holds(said, record.split("<")[0]) for record in self.records):
             self.report("long-term context was stored as the user's words")
         counts = [(checker.message_count(event), len(event.get("metadata", {}))) for event in events]
         if self.scenario.tagged and any(messages and (messages, keys) != (1, 1) for messages, keys in counts):

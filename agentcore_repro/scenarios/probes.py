@@ -10,11 +10,24 @@ from typing import Any
 
 from strands.types.session import Session, SessionAgent, SessionMessage, SessionType
 
-from . import agents, checker, model, voice
+from . import agents, checker, model, voice, writers
 from .managers import NAMESPACE, Unsupported
 from .player import Player
 from .stage import Refused
-from .steps import Call, DeleteSession, Extractable, Foreign, Orchestrate, ReadBack, Remember, Step, Stored, text_of
+from .steps import (
+    Call,
+    DeleteSession,
+    Extractable,
+    Foreign,
+    Orchestrate,
+    Overlap,
+    ReadBack,
+    Remember,
+    Step,
+    Stored,
+    UpstreamSays,
+    text_of,
+)
 
 
 @singledispatch
@@ -25,6 +38,10 @@ def perform(step: Step, player: Player) -> None:
 @perform.register
 def _call(step: Call, player: Player) -> None:
     voice.play_call(step, player)
+
+
+perform.register(Overlap, writers.overlap)
+perform.register(UpstreamSays, writers.upstream_says)
 
 
 @perform.register
@@ -60,6 +77,7 @@ def _upstream_events(twin: Any, session_id: str, step: Stored) -> Iterator[dict[
 
 @perform.register
 def _foreign(step: Foreign, player: Player) -> None:
+    player.has_foreign_events = True
     payload = [{"conversational": {"content": {"text": step.text}, "role": "USER"}}]
     with suppress(Refused):  # an outage hits other programs too
         player.stage.create_event(payload=payload, eventTimestamp=time.time())

@@ -9,19 +9,39 @@ import hypothesis
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
-from ..fake import ClockSkew, Errors, FixedLag, LostReplies, Misses, RateLimits
+from ..fake import ClockSkew, Errors, FixedLag, LostReplies, Misses, RateLimits, Refusals
 from . import agents
+from .baseline import Baseline
 from .managers import Unsupported
 from .player import Player, play
 from .source import as_python
-from .steps import Approve, Crash, Foreign, Heal, Inject, Restart, Say, Scenario, Step, Wait
+from .steps import (
+    EDITS,
+    SUBCLASSES,
+    UNSTORABLE,
+    Approve,
+    Crash,
+    Foreign,
+    Heal,
+    Inject,
+    Overlap,
+    Remember,
+    Restart,
+    Say,
+    Scenario,
+    Step,
+    Switch,
+    UpstreamSays,
+    Wait,
+)
 
 # Each level adds to the one before. The plainest comes first, so that the plainest bug is the one reported.
-PLAIN, UNUSUAL, FAULTY = range(3)
-_SHARES = {PLAIN: 0.15, UNUSUAL: 0.25, FAULTY: 0.6}
+PLAIN, UNUSUAL, SHARED, FAULTY = range(4)
+_SHARES = {PLAIN: 0.1, UNUSUAL: 0.2, SHARED: 0.3, FAULTY: 0.4}
 _AT_LEAST = 12  # plain scenarios, however few were asked for in all
 
 _RARELY = st.sampled_from([False, False, False, True])
+_SAFE_TOOLS = st.lists(st.sampled_from(["lookup", "remember", "lookup+json"]), max_size=2).map(tuple)
 _COUNTS = {"after": st.integers(0, 5), "times": st.sampled_from([1, 3, 12, None])}
 _FAULTS = st.one_of(
     st.builds(
@@ -34,24 +54,31 @@ _FAULTS = st.one_of(
     st.builds(Misses, st.sampled_from([1.0, 0.5]), st.sampled_from(["both", "session", "agent", "newest"])),
     st.builds(FixedLag, st.just(300)),
     st.builds(RateLimits),
+    st.just(Refusals(UNSTORABLE)),
 )
 
 
-def search(manager: str, examples: int, seed: int = 0) -> str | None:
-    """Try this many scenarios. The first that fails comes back shrunk, as a script."""
-    if (failing := find_failure(manager, examples, seed)) is None:
+def search(manager: str, examples: int, seed: int = 0, baseline: Baseline | None = None) -> str | None:
+    """Try this many scenarios. The first that fails comes back shrunk, as a script.
+
+    With a baseline, a scenario also fails if the manager does worse than that one.
+    """
+
+    def findings(scenario: Scenario) -> list[str]:
+        return play(scenario, manager).differences or (baseline.shortfalls(scenario, manager) if baseline else [])
+
+    if (failing := find_failure(manager, examples, seed, baseline)) is None:
         return None
-    shrunk = shrink(failing, lambda scenario: bool(play(scenario, manager).differences))
-    findings = "".join(f"# {line}\n" for line in play(shrunk, manager).differences[:3])
-    return findings + as_python(shrunk, manager)
+    shrunk = shrink(failing, lambda scenario: bool(findings(scenario)))
+    return "".join(f"# {line}\n" for line in findings(shrunk)[:3]) + as_python(shrunk, manager)
 
 
-def find_failure(manager: Any, examples: int, seed: int = 0) -> Scenario | None:
+def find_failure(manager: Any, examples: int, seed: int = 0, baseline: Baseline | None = None) -> Scenario | None:
     left = examples
     for level, share in _SHARES.items():
         count = left if level == FAULTY else min(left, max(round(examples * share), _AT_LEAST * (level == PLAIN)))
         left -= count
-        if count and (failing := _explore(manager, level, count, seed)):
+        if count and (failing := _explore(manager, level, count, seed, baseline)):
             return failing
     return None
 
@@ -66,7 +93,9 @@ def shrink(scenario: Scenario, fails: Callable[[Scenario], bool]) -> Scenario:
 def _simpler(scenario: Scenario) -> Iterator[Scenario]:
     steps = list(scenario.steps)
     for index in reversed(range(len(steps))):
-        yield replace(scenario, steps=steps[:index] + steps[index + 1 :])
+        follows_skew = index > 0 and isinstance(getattr(steps[index - 1], "fault", None), ClockSkew)
+        if not follows_skew:  # the crash that makes it another host
+            yield replace(scenario, steps=steps[:index] + steps[index + 1 :])
     yield from _defaults(scenario)
     for index, step in enumerate(steps):
         for plainer in [Restart()] if step == Crash() else _defaults(step):
@@ -83,19 +112,21 @@ class _Found(BaseException):
     """Ends the run at once; Hypothesis would replay an `Exception`."""
 
 
-def _explore(manager: Any, level: int, count: int, seed: int) -> Scenario | None:
+def _explore(manager: Any, level: int, count: int, seed: int, baseline: Baseline | None) -> Scenario | None:
     class Sessions(RuleBasedStateMachine):
         player: Player | None = None
 
         @initialize(scenario=_settings(level))
         def start(self, scenario: Scenario) -> None:
-            self.steps: list[Step] = []
+            first, self.steps = scenario.steps, list(scenario.steps)  # a manager is set to retrieve by its steps
             self.faults: list[Any] = []
             scenario = replace(scenario, steps=self.steps)
             try:
                 self.player = Player(scenario, manager)
             except Unsupported:  # an older release, without one of the settings
                 self.player = Player(Scenario(self.steps, window=scenario.window), manager)
+            for step in first:
+                self.player.do(step)
 
         def do(self, *steps: Step) -> None:
             assert self.player
@@ -126,6 +157,23 @@ def _explore(manager: Any, level: int, count: int, seed: int) -> Scenario | None
         def meanwhile(self, step: Step) -> None:
             self.do(step)
 
+        @precondition(lambda self: level >= SHARED and self.steps)
+        @rule(process=st.integers(0, 2), turn=_turns(level))
+        def serve_elsewhere(self, process: int, turn: Say) -> None:
+            self.do(Switch(process), turn)
+
+        @precondition(lambda self: level >= SHARED and self.steps)
+        @rule(step=st.builds(Overlap, _SAFE_TOOLS, _SAFE_TOOLS) | st.builds(UpstreamSays, _SAFE_TOOLS))
+        def share(self, step: Step) -> None:
+            self.do(step)
+
+        @precondition(lambda self: level >= FAULTY)
+        @rule(
+            turn=st.sampled_from([Say(f"{UNSTORABLE} prompt"), Say(reply=f"{UNSTORABLE} reply"), Say(tools=("odd",))])
+        )
+        def say_the_unstorable(self, turn: Say) -> None:
+            self.do(turn)
+
         @precondition(lambda self: level >= FAULTY)
         @rule(fault=_FAULTS, turn=_turns(level))
         def inject(self, fault: Any, turn: Say) -> None:
@@ -150,9 +198,10 @@ def _explore(manager: Any, level: int, count: int, seed: int) -> Scenario | None
         def teardown(self) -> None:
             if self.player:
                 with self.player:
-                    if self.player.finish().differences:
-                        failures.append(self.player.scenario)
-                        raise _Found
+                    differences = self.player.finish().differences
+                if differences or (baseline and baseline.shortfalls(self.player.scenario, manager)):
+                    failures.append(self.player.scenario)
+                    raise _Found
 
     failures: list[Scenario] = []
     settings = hypothesis.settings(
@@ -174,11 +223,12 @@ def _settings(level: int) -> st.SearchStrategy[Scenario]:
         "summarize": _RARELY,
         "openai": _RARELY,
         "tagged": _RARELY,
+        "subclass": st.sampled_from([None, None, None, *SUBCLASSES]),
         "preload": st.sampled_from([(), ("hi!", "yo!")]),
     }
     return st.builds(
         Scenario,
-        st.just(()),
+        st.sampled_from([(), (), (), (Remember("Likes tea."),)]) if level >= UNUSUAL else st.just(()),
         batch_size=st.sampled_from([1, 2, 3, 10, 100]),
         window=st.sampled_from([None, 2, 4, 7]),
         count=st.sampled_from([True, False]),
@@ -194,6 +244,7 @@ def _turns(level: int) -> st.SearchStrategy[Say]:
         "reply": st.sampled_from([None, None, None, ""]),
         "agent": st.sampled_from(["default", "default", "default", "second"]),
         **dict.fromkeys(["thinks", "redact", "overflow"], _RARELY),
+        "edit": st.none() | st.sampled_from(EDITS),
         "fails": st.sampled_from([False] * 7 + [True]),
     }
     rounds = st.lists(st.sampled_from(calls + (["long", "image"] if level >= UNUSUAL else [])), max_size=3)

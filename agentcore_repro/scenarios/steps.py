@@ -7,7 +7,10 @@ from typing import Any, Literal, dataclass_transform
 from ..errors import require_known
 from ..fake import Fault
 
-TOOLS = ("lookup", "long", "json", "image", "remember", "approve")
+TOOLS = ("lookup", "long", "json", "image", "remember", "approve", "odd")
+EDITS = ("undo", "clear", "insert", "swap", "reword", "pin", "rewind")
+SUBCLASSES = ("copies", "threads", "encrypts")
+UNSTORABLE = "unstorable"  # a message with this word may raise once, and come back as a placeholder
 
 
 class Value:
@@ -50,7 +53,8 @@ class Say(Step):
     """One invocation, with what the scripted model does in it.
 
     `prompt` is numbered if None, and left out if empty. `tools` has one entry for each round of calls, from `TOOLS`;
-    `"lookup+json"` calls two at once, `remember` writes to the state and `approve` interrupts.
+    `"lookup+json"` calls two at once, `remember` writes to the state, `approve` interrupts and `odd` returns what is
+    not JSON. `edit`, from `EDITS`, is what the app does to the history just before.
     """
 
     prompt: str | Repeat | tuple[str | Repeat | Image, ...] | None = None
@@ -62,9 +66,11 @@ class Say(Step):
     overflow: bool = False  # the context window overflows once
     fails: bool = False  # the model raises
     cancel: bool = False  # the task is cancelled once the model has replied
+    edit: str | None = None
 
     def __post_init__(self) -> None:
         require_known("tool", [name for calls in self.tools for name in calls.split("+")], TOOLS)
+        require_known("edit", [self.edit] if self.edit else [], EDITS)
 
 
 @_value
@@ -83,6 +89,28 @@ class Restart(Step):
 @_value
 class Crash(Step):
     """A restart without `close()`."""
+
+
+@_value
+class Switch(Step):
+    """Another process serves the next turns. Each keeps its manager and its agents until a restart."""
+
+    process: int  # 0 is the first
+
+
+@_value
+class Overlap(Step):
+    """While one turn waits for its model, or for its tool if it has one, another process serves a whole turn."""
+
+    tools: tuple[str, ...] = ()
+    other_tools: tuple[str, ...] = ()
+
+
+@_value
+class UpstreamSays(Step):
+    """One request is served by upstream's manager, as in a rolling deploy."""
+
+    tools: tuple[str, ...] = ()
 
 
 @_value
@@ -184,6 +212,10 @@ class Scenario(Value):
     openai: bool = False  # upstream's OpenAI converter
     tagged: bool = False  # each message has a metadata key of its own
     seed: int = 0
+    subclass: str | None = None  # from `SUBCLASSES`: the app overrides the manager's methods
+
+    def __post_init__(self) -> None:
+        require_known("subclass", [self.subclass] if self.subclass else [], SUBCLASSES)
 
 
 def text_of(part: str | Repeat) -> str:

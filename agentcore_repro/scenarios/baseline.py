@@ -1,0 +1,54 @@
+"""Whatever one manager gets right, another must too, also where no twin can tell: in what other readers get."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from .checker import Json
+from .managers import Unsupported
+from .model import REDACTED
+from .player import play
+from .stage import FakeStage, requests_of
+from .steps import Inject, Scenario
+
+
+@dataclass
+class Baseline:
+    manager: Any = "upstream"
+    right: int = 0  # how many scenarios it has got right
+
+    def shortfalls(self, scenario: Scenario, candidate: Any) -> list[str]:
+        """Where the candidate does worse. Faults strike by the request, so they never hit two managers alike."""
+        if any(isinstance(step, Inject) for step in scenario.steps):
+            return []
+        theirs, ours = FakeStage(scenario.seed), FakeStage(scenario.seed)
+        try:
+            if play(scenario, self.manager, theirs).differences:
+                return []
+        except Unsupported:
+            return []
+        self.right += 1
+        found = play(scenario, candidate, ours).differences
+        said = _said(theirs.events())
+        if _said(ours.events()) != said:
+            found.append("other programs read another transcript than the baseline's")
+        extracted = [_extracted(stage) for stage in (theirs, ours)]
+        if missing := [each for each in said if each in extracted[0] and each not in extracted[1]]:
+            found.append(f"long-term memory never gets {missing[0][:60]}")
+        if doubled := [each for each in said if extracted[1].count(each) > extracted[0].count(each)]:
+            found.append(f"long-term memory gets {doubled[0][:60]} more often")
+        return found
+
+
+def _said(events: Iterable[Json]) -> list[str]:
+    """The role and content of each conversational item that holds a message, other than a redacted one."""
+    texts = [i["conversational"]["content"]["text"] for e in events for i in e["payload"] if "conversational" in i]
+    records = [json.loads(text) for text in texts if text.startswith("{") and REDACTED not in text]
+    messages = [record.get("message", record) for record in records]
+    return [json.dumps([message["role"], message["content"]]) for message in messages]
+
+
+def _extracted(stage: FakeStage) -> list[str]:
+    writes = [request.params for request in requests_of(stage) if request.operation == "CreateEvent"]
+    return _said(write for write in writes if write.get("extractionMode") != "SKIP")
