@@ -20,6 +20,8 @@ REQUESTS = [
     ("100 messages stored, 3 tool calls, batch 10", 100, {"tool_calls": 3, "batch_size": 10}),
     ("1,000 messages stored", 1000, {}),
     ("10,000 messages stored", 10_000, {}),
+    ("a cached agent's next turn, 100 messages stored", 100, {"is_cached": True}),
+    ("the same with catch_up=False", 100, {"is_cached": True, "catch_up": False}),
     ("10 messages, no shared boto3 session", 10, {"shares_session": False}),
     ("10 messages, async mode", 10, {"async_mode": True}),
     ("10 messages, 1 MB attachment", 10, {"attachment": 1_000_000}),
@@ -32,7 +34,7 @@ def one_request() -> None:
     for name, length, workload in REQUESTS:
         rows = measure([length], MANAGERS, repeats=3 if length > 1000 else 7, **workload)
         cells = [
-            f"{row['added_seconds'] * 1000:,.0f} ms, {row['reads']} + {row['writes']}, {row['bytes'] / 1000:,.0f} kB"
+            f"{row['added_seconds'] * 1000:,.0f} ms; {row['reads']}, {row['events_returned']:,}, {row['writes']}"
             for row in rows
         ]
         print(
@@ -61,7 +63,8 @@ async def serve_all(sessions: list[StoredSession], with_manager: bool) -> tuple[
 
     async def request(session: StoredSession) -> None:
         manager = await asyncio.to_thread(session.new_manager, workload) if with_manager else None
-        agent = await asyncio.to_thread(session.new_agent, workload, manager)
+        agent = await asyncio.to_thread(session.new_agent, manager)
+        agent.state.set("served at", time.time())
         await agent.invoke_async("A question.")
         if manager:
             await asyncio.to_thread(manager.close)
@@ -95,7 +98,7 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     print(f"bedrock-agentcore {version('bedrock-agentcore')}, strands-agents {version('strands-agents')}")
-    print("Cells: added wait, reads + writes, bytes on the wire.\n")
+    print("Cells: added wait; reads, events returned, events written.\n")
     one_request()
     memory()
     many_sessions()

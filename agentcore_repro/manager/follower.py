@@ -13,6 +13,7 @@ from strands.types.session import SessionAgent, SessionMessage
 
 from . import ids, state, voice, window
 from .archive import Archive
+from .checkpoint import offset_in
 from .checkpointer import Checkpointer
 from .codec import Json
 from .drafts import Draft
@@ -20,9 +21,8 @@ from .entry import Entry
 from .ids import Id
 from .messages import is_prompt, is_same
 
-FAR = (
-    100  # dropped messages. One that is held beyond so many is stored again, so that restores need not read back to it
-)
+# A message that is held beyond so many dropped ones is stored again, so that restores need not read back to it.
+FAR = 100
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Follower:
         self._unjudged: Draft | None = None
         self._latest_prompt: tuple[Id, ...] = ()
         self.blank = self.snapshot()  # the agent as it was built
-        self._saved, self._state_object = self.blank, agent.state
+        self.saved, self._state_object = self.blank, agent.state
 
     # The history
 
@@ -209,15 +209,13 @@ class Follower:
         checkpointer, entries, snapshot = self.checkpointer, self.refresh(), self.snapshot()
         changes = Changes(snapshot, self._touched(snapshot.state), self._needing_a_copy())
         is_moved = checkpointer.has_window and window.held(entries) != checkpointer.held
-        rest = [(each.conversation_manager_state, each._internal_state) for each in (snapshot, self._saved)]
-        return (
-            changes
-            if changes.touched or changes.copies or is_moved or rest[0] != rest[1] or checkpointer.is_due
-            else None
-        )
+        rest = [(each.conversation_manager_state, each._internal_state) for each in (snapshot, self.saved)]
+        if changes.touched or changes.copies or is_moved or rest[0] != rest[1] or checkpointer.is_due:
+            return changes
+        return None
 
     def mark_saved(self, snapshot: SessionAgent, touched: dict[str, int]) -> None:
-        self._saved, self._state_object = snapshot, self.agent.state
+        self.saved, self._state_object = snapshot, self.agent.state
         state.watch(self.agent.state)
         times = state.touched(self.agent.state)
         for key in [key for key, time in touched.items() if times.get(key) == time]:
@@ -260,9 +258,21 @@ class Follower:
             return summary
         return manager.restore_from_session(conversation | {"removed_message_count": removed}) or []
 
+    def change_again(self, before: SessionAgent, after: SessionAgent) -> None:
+        """A catch-up has loaded the stored snapshot over what the app had changed, as `load_snapshot` does."""
+        keys = state.changed_keys(before._internal_state, after._internal_state)
+        is_moved = before.conversation_manager_state != after.conversation_manager_state
+        if not (keys or is_moved):
+            return
+        now = self.snapshot()
+        now._internal_state |= {key: value for key, value in after._internal_state.items() if key in keys}
+        if is_moved:
+            now.conversation_manager_state = after.conversation_manager_state
+        self.load_conversation(now, max(self.removed + offset_in(vars(after)) - offset_in(vars(before)), 0))
+
     def _touched(self, values: Json) -> dict[str, int]:
         """The keys of the state that were set since the last save, with their times."""
-        return dict.fromkeys(state.changed_keys(self._saved.state, values), ids.now()) | state.touched(self.agent.state)
+        return dict.fromkeys(state.changed_keys(self.saved.state, values), ids.now()) | state.touched(self.agent.state)
 
 
 def _can_redact(model: Any) -> bool:

@@ -46,13 +46,10 @@ def start(workings: Workings, agent: Any) -> Follower:
     if (loaded.saved or loaded.restore.said.all) and not _is_stateful(follower):
         restored = [entry.message for entry in loaded.entries]
         # An earlier try may have stored only the first of the messages that the agent was built with.
-        is_begun = not loaded.saved and list(map(substance, restored)) == list(
-            map(substance, agent.messages[: len(restored)])
-        )
-        follower.entries, agent.messages = (
-            loaded.entries,
-            restored + (agent.messages[len(restored) :] if is_begun else []),
-        )
+        first, rest = agent.messages[: len(restored)], agent.messages[len(restored) :]
+        is_begun = not loaded.saved and list(map(substance, restored)) == list(map(substance, first))
+        follower.entries = loaded.entries
+        agent.messages = restored + rest if is_begun else restored
         manager = getattr(agent, "conversation_manager", None)
         if not loaded.restore.is_counted and isinstance(manager, SlidingWindowConversationManager):
             manager.apply_management(agent)
@@ -108,6 +105,7 @@ def catch_up(workings: Workings, agent: Any, unless_fresh: bool) -> None:
 
 def _merge(workings: Workings, follower: Follower, restore: Restore) -> None:
     known, mine = follower.checkpointer, follower.refresh()
+    saved, held = follower.saved, follower.snapshot()
     loaded = _load(workings, follower, restore)
     stored = (loaded.saved or follower.blank).state
     follower.merge_state(stored, restore.values["state"].set_at)
@@ -116,6 +114,7 @@ def _merge(workings: Workings, follower: Follower, restore: Restore) -> None:
         follower.agent.messages[:] = [entry.message for entry in follower.entries]
     loaded.has_window &= known.has_window
     _follow(workings, follower, loaded, replace(follower.snapshot(), state=deepcopy(stored)))
+    follower.change_again(saved, held)
 
 
 def _rebind(workings: Workings, follower: Follower, adding: Message | None) -> None:

@@ -262,7 +262,10 @@ def _metadata(config: AgentCoreMemoryConfig, for_this_message: Json | None) -> J
 
 
 def _is_extracted(mode: ExtractionMode, message: Message) -> bool:
-    chosen = mode(message) if callable(mode) else mode
-    if chosen not in (None, "SKIP"):
-        raise ValueError(f'extraction_mode is "SKIP" or None, not {chosen!r}')
-    return chosen is None
+    return checked_mode(mode(message) if callable(mode) else mode) is None
+
+
+def checked_mode(mode: str | None) -> str | None:
+    if mode not in (None, "SKIP"):
+        raise ValueError(f'extraction_mode is "SKIP" or None, not {mode!r}')
+    return mode

@@ -19,7 +19,7 @@ from .follower import Follower
 from .hooks import Hooks
 from .messages import is_prompt, tool_ids
 from .recall import recall
-from .repository import EventRepository, ExtractionMode
+from .repository import EventRepository, ExtractionMode, checked_mode
 from .voice import is_voice
 from .workings import Workings
 
@@ -46,7 +46,7 @@ class FixedSessionManager(EventRepository, SessionManager):
         self.config = agentcore_memory_config
         self.converter = converter or AgentCoreMemoryConverter
         self.persistence_mode = self.config.persistence_mode
-        self.extraction_mode = extraction_mode
+        self.extraction_mode = extraction_mode if callable(extraction_mode) else checked_mode(extraction_mode)
         self.memory_client = LazyMemoryClient(region_name, boto_session, boto_client_config)
         self.session_repository = self
         self.has_existing_agent = False

@@ -99,9 +99,8 @@ class Store:
         try:
             draft = drafts.message(self.codec, SessionMessage(outline, 0), note, metadata)
         except Unstorable:  # the converter cannot even store its tool ids
-            draft = drafts.message(
-                self.codec, SessionMessage(placeholder({**outline, "content": []}), 0), note, metadata
-            )
+            bare = placeholder({**outline, "content": []})
+            draft = drafts.message(self.codec, SessionMessage(bare, 0), note, metadata)
         return replace(draft, is_extracted=False)
 
     def add(self, draft: Draft, now: bool = False) -> None:

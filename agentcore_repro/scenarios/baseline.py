@@ -42,11 +42,16 @@ class Baseline:
 
 
 def _said(events: Iterable[Json]) -> list[str]:
-    """The role and content of each conversational item that holds a message, other than a redacted one."""
+    """The role and content of each message in a conversational item, unless it is redacted or only reasoning."""
     texts = [i["conversational"]["content"]["text"] for e in events for i in e["payload"] if "conversational" in i]
     records = [json.loads(text) for text in texts if text.startswith("{") and REDACTED not in text]
     messages = [record.get("message", record) for record in records]
-    return [json.dumps([message["role"], message["content"]]) for message in messages]
+    spoken = [message for message in messages if not _is_only_reasoning(message)]
+    return [json.dumps([message["role"], message["content"]]) for message in spoken]
+
+
+def _is_only_reasoning(message: Json) -> bool:
+    return isinstance(message["content"], list) and all("reasoningContent" in block for block in message["content"])
 
 
 def _extracted(stage: FakeStage) -> list[str]:

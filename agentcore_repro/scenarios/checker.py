@@ -64,7 +64,7 @@ def filtered_differences(restored: Snapshot, twin: Snapshot) -> list[str]:
     """With tool context filtered out, the text must all be there in a history that a model accepts."""
     found = message_differences(_texts(restored.messages), _texts(twin.messages)) + _other_differences(restored, twin)
     messages = restored.messages
-    found += _invalidities(messages, must_alternate=True)
+    found += invalidities(messages, must_alternate=True)
     if bool(twin.interrupts) != bool(messages and _tool_ids(messages[-1], "toolUse")):
         found.append("the pending tool request is gone" if twin.interrupts else "tool context was not filtered")
     elif not twin.interrupts and any(_tool_ids(message, "toolUse") for message in messages):
@@ -100,7 +100,7 @@ def unacknowledged_edit_differences(restored: Snapshot, seen: list[Snapshot]) ->
 
 def overlap_differences(restored: Snapshot, turns: list[list[Json]], window: int | None, alternated: bool) -> list[str]:
     """Each turn must be whole, unless a window has cut its front, in a history that a model accepts."""
-    messages, found = restored.messages, _invalidities(restored.messages, alternated)
+    messages, found = restored.messages, invalidities(restored.messages, alternated)
     for turn in turns:
         is_whole = any(messages[index : index + len(turn)] == turn for index in range(len(messages)))
         if not is_whole and sum(map(len, turns)) < (window or 40):
@@ -110,7 +110,7 @@ def overlap_differences(restored: Snapshot, turns: list[list[Json]], window: int
 
 def recent_differences(restored: Snapshot, twin: Snapshot) -> list[str]:
     """A history need not be the twin's, but must end with its last reply and have its state."""
-    found = _invalidities(restored.messages, must_alternate=False) + _other_differences(restored, twin)
+    found = invalidities(restored.messages, must_alternate=False) + _other_differences(restored, twin)
     if twin.messages and twin.messages[-1]["role"] == "assistant" and twin.messages[-1] not in restored.messages:
         found.append(f"no {describe(twin.messages[-1])}")
     return found
@@ -179,7 +179,7 @@ def _never_had(restored: Snapshot, seen: list[Snapshot]) -> list[str]:
     return [f"state is {_short(restored.state)}, which the agent did not have since it was acknowledged"]
 
 
-def _invalidities(messages: list[Json], must_alternate: bool) -> list[str]:
+def invalidities(messages: list[Json], must_alternate: bool) -> list[str]:
     found = []
     if must_alternate and not alternates(messages):
         found.append("roles do not alternate")

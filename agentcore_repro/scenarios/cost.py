@@ -1,4 +1,4 @@
-"""What a manager adds to one request: a new manager, a restore, a turn and `close()`."""
+"""What a manager adds to one request: a new manager, a restore, a turn that changes the state, and `close()`."""
 
 import asyncio
 import gc
@@ -28,6 +28,8 @@ class Workload:
     async_mode: bool = False
     shares_session: bool = True  # one boto3 session for all requests
     attachment: int = 0  # bytes, in the request's prompt
+    is_cached: bool = False  # the agent is kept from its last turn, so the request is only the turn
+    catch_up: bool = True  # for the fixed manager
 
 
 class StoredSession:
@@ -43,31 +45,33 @@ class StoredSession:
                 agent.messages.append({"role": "assistant" if index % 2 else "user", "content": [{"text": text}]})
                 writer.append_message(agent.messages[-1], agent)
                 if index % 2:
+                    _change_state(agent)
                     agent.conversation_manager.apply_management(agent)
                     writer.sync_agent(agent)
         self._window = agent.messages
+        self._uncounted = 0  # the requests that came before the one that is timed
 
     def new_manager(self, workload: Workload) -> Any:
         config = AgentCoreMemoryConfig(**self._where, batch_size=workload.batch_size, async_mode=workload.async_mode)
-        return self._class(config, self.fake.region, self._boto if workload.shares_session else None)
+        options = {} if workload.catch_up else {"catch_up": False}
+        return self._class(config, self.fake.region, self._boto if workload.shares_session else None, **options)
 
-    def new_agent(self, workload: Workload, manager: Any) -> Any:
+    def new_agent(self, manager: Any) -> Any:
         """Without a manager, it is handed the window that one would restore."""
-        scripted = model.ScriptedModel(MODEL_CALL)
-        scripted.script.extend(model.script("turn", ("lookup",) * workload.tool_calls, "An answer."))
         messages = None if manager else deepcopy(self._window)
+        scripted = model.ScriptedModel(MODEL_CALL)
         return Agent(scripted, messages, list(model.tools()), callback_handler=None, session_manager=manager)
 
     def time_request(self, workload: Workload, with_manager: bool) -> float:
-        prompt = agents.prompt_of(("A question.", Image(workload.attachment)) if workload.attachment else "A question.")
         gc.collect()
         start = time.perf_counter()
         manager = self.new_manager(workload) if with_manager else None
-        agent = self.new_agent(workload, manager)
-        if workload.async_mode:
-            asyncio.run(agent.invoke_async(prompt))
-        else:
-            agent(prompt)
+        agent = self.new_agent(manager)
+        if workload.is_cached:
+            _take_turn(agent, workload)
+            self._uncounted = len(self.fake.requests)
+            start = time.perf_counter()
+        _take_turn(agent, workload)
         if manager:
             manager.close()
         return time.perf_counter() - start
@@ -76,19 +80,38 @@ class StoredSession:
         """Of one request, whose events are then deleted so that the next finds the same session."""
         bare = self.time_request(workload, with_manager=False)
         self.fake.requests.clear()
+        self._uncounted = 0
         self.fake.inject(latency := Latency(ROUND_TRIP))
         added = self.time_request(workload, with_manager=True) - bare
         self.fake.heal(latency)
-        requests = list(self.fake.requests)
+        requests = self.fake.requests[self._uncounted :]
         client = self._boto.client("bedrock-agentcore")
-        for event in (request.response["event"] for request in requests if request.operation == "CreateEvent"):
+        for event in [
+            request.response["event"] for request in self.fake.requests if request.operation == "CreateEvent"
+        ]:
             client.delete_event(**{key: event[key] for key in ("memoryId", "actorId", "sessionId", "eventId")})
         return {
             "added_seconds": added,
-            "reads": sum(request.operation == "ListEvents" for request in requests),
-            "writes": sum(request.operation != "ListEvents" for request in requests),
+            "reads": sum(request.operation != "CreateEvent" for request in requests),
+            "writes": sum(request.operation == "CreateEvent" for request in requests),
+            "events_returned": sum(len(request.response.get("events", [])) for request in requests),
             "bytes": sum(request.sent_bytes + request.received_bytes for request in requests),
         }
+
+
+def _take_turn(agent: Any, workload: Workload) -> None:
+    prompt = agents.prompt_of(("A question.", Image(workload.attachment)) if workload.attachment else "A question.")
+    name = f"turn{agent.state.get('turns')}"
+    agent.model.script.extend(model.script(name, ("lookup",) * workload.tool_calls, "An answer."))
+    _change_state(agent)
+    if workload.async_mode:
+        asyncio.run(agent.invoke_async(prompt))
+    else:
+        agent(prompt)
+
+
+def _change_state(agent: Any) -> None:
+    agent.state.set("turns", (agent.state.get("turns") or 0) + 1)
 
 
 def measure(

@@ -18,6 +18,7 @@ class Pair:
     seen: list[Snapshot] = field(default_factory=list)  # the last one acknowledged, and all since
     is_acknowledged: bool = True
     is_rearranged: bool = False  # so that a message's position is no longer its place among all that was said
+    is_rewound: bool = False  # just before the present turn
     earlier: Any = None  # Strands' snapshot of the twin before its last turn
 
     def note(self) -> None:
@@ -33,6 +34,7 @@ class Pair:
 
     def edit(self, kind: str | None, label: str) -> None:
         """Before a turn. An agent that has yet to catch up is left alone: it would edit another history."""
+        self.is_rewound = kind == "rewind"
         is_same = len(self.agent.messages) == len(self.twin.messages)
         if kind and is_same and agents.snapshot(self.agent) == agents.snapshot(self.twin):
             for each in (self.twin, self.agent):
@@ -55,6 +57,11 @@ class Pair:
 
     def is_interrupted(self) -> bool:
         return bool(agents.snapshot(self.twin).interrupts)
+
+    def has_met_unstorable(self, since: int) -> bool:
+        """Whether the turn that began at this place in `seen` said what cannot be stored, or came with it put back."""
+        is_put_back = self.is_rewound and UNSTORABLE in repr(self.seen[since - 1].messages)
+        return is_put_back or any(UNSTORABLE in repr(each.messages[-1:]) for each in self.seen[since:])
 
     def has_blank_reply(self) -> bool:
         return any(map(checker.is_blank, self.twin.messages))

@@ -16,7 +16,7 @@ from .checker import Json
 from .managers import Unsupported
 from .pair import Pair
 from .stage import FakeStage, Stage, requests_of
-from .steps import UNSTORABLE, Approve, Crash, Heal, Inject, Restart, Say, Scenario, Step, Switch, Wait, text_of
+from .steps import Approve, Crash, Heal, Inject, Restart, Say, Scenario, Step, Switch, Wait, text_of
 
 _OUTAGES = (Errors, LostReplies, RateLimits, Latency)
 
@@ -76,6 +76,7 @@ class Player(ExitStack):
         self._faults: list[Fault] = []
         self._secrets: list[str] = []
         self._calm_since = 0  # the number of requests at the last acknowledgement
+        self._has_raised = False  # since then
         self._is_counted = self._has_stopped = False
 
     @property
@@ -143,8 +144,14 @@ class Player(ExitStack):
         return any(request.fault for request in requests_of(self.stage)[self._calm_since :])
 
     def judge(self, error: Exception, is_excused: bool = False) -> None:
-        """Report an error, unless it is a `SessionException` while a fault strikes, or with another excuse."""
-        if not (isinstance(error, SessionException) and (is_excused or self.has_struck())):
+        """Report an error, unless it is a `SessionException` while a fault strikes, or with another excuse.
+
+        A write that is refused for good excuses one error, or a manager could fail every later turn for it.
+        """
+        faults = {request.fault for request in requests_of(self.stage)[self._calm_since :]} - {None}
+        is_told = faults == {"refused for good"} and self._has_raised
+        self._has_raised = True
+        if not (isinstance(error, SessionException) and (is_excused or (faults and not is_told))):
             self.report(f"raised {type(error).__name__}: {' '.join(str(error).split())[:160]}")
 
     # Restarts
@@ -326,7 +333,7 @@ class Player(ExitStack):
         self.outcome.facts["counter"].append(agent.state.get("model_calls"))
         has_failed = error is not None and type(error) is not type(scripted)
         if error and has_failed:
-            self.judge(error, is_excused=any(UNSTORABLE in repr(each.messages[-1:]) for each in pair.seen[added:]))
+            self.judge(error, is_excused=pair.has_met_unstorable(added))
         if has_failed or cancel:
             pair.is_acknowledged = False
             if not self.outcome.differences:
@@ -338,7 +345,7 @@ class Player(ExitStack):
         for pair in pairs:
             pair.acknowledge()
         if self._is_acknowledged():
-            self._calm_since = len(requests_of(self.stage))
+            self._calm_since, self._has_raised = len(requests_of(self.stage)), False
             events = self.stage.events() if self._secrets else []
             if leaked := [secret for secret in self._secrets if checker.holds(events, secret)]:
                 self.report(f"redacted text stays stored: {leaked[0]!r}")

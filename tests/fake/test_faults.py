@@ -20,6 +20,7 @@ from agentcore_repro.fake import (
     LostReplies,
     Misses,
     RateLimits,
+    Refusals,
 )
 
 DAY = 86_400
@@ -124,6 +125,14 @@ def test_a_lost_reply_was_applied_and_its_retry_adds_nothing(no_backoff):
     assert len(caller.fake.events()) == 1
 
 
+def test_a_refusal_is_for_good_and_for_that_text_alone():
+    caller = Caller(Refusals("記 poison"))
+    for _ in range(2):
+        assert refusal(caller.write, payload=[said("some 記 poison")])[:2] == (400, "ValidationException")
+    caller.write("harmless")
+    assert blobs(caller.all()) == ["harmless"]
+
+
 def test_latency_is_real_and_holds_up_no_other_request(no_backoff):
     caller = Caller(Latency(0.5, "CreateEvent"))
     sending, start = threading.Event(), time.monotonic()
@@ -191,6 +200,7 @@ def test_faults_are_values_whose_repr_runs():
         (Errors, {"operation": "create_event"}),
         (LostReplies, {"times": 1.5}),
         (LostReplies, {"after": -1}),
+        (Refusals, {"text": ""}),
         (Latency, {"seconds": math.inf}),
         (Expiry, {"days": None}),
         (ClockSkew, {"seconds": math.nan}),

@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from strands.types.session import decode_bytes_values
+from manager.conftest import text
+from strands.types.session import SessionMessage, decode_bytes_values
 
 from agentcore_repro.sweep import environment
 
@@ -24,14 +25,44 @@ def test_upstream_and_ours_take_turns(sdk):
     assert result.stdout.strip() == "9", result.stderr[-2000:]
 
 
-def test_format_1_still_opens(session):
-    """The file holds every kind of record. It is what users have stored, so it is never made again."""
-    saved = json.loads((HERE / "format-1.json").read_text(encoding="utf-8"))
+def load(session, name):
+    """Such a file holds every kind of record. It is what users have stored, so it is never made again."""
+    saved = json.loads((HERE / name).read_text(encoding="utf-8"))
     client = session.boto.client("bedrock-agentcore")
     for event in saved["events"]:
         client.create_event(memoryId=session.fake.memory_id, actorId="actor", sessionId="session", **event)
+    return saved
+
+
+def test_format_1_still_opens(session):
+    saved = load(session, "format-1.json")
     agent = session.agent(window=12)
-    assert agent.messages == decode_bytes_values(saved["messages"])
+    messages = decode_bytes_values(saved["messages"])
+    assert agent.messages == [message for message in messages if message["content"]]
+    listed = [stored.message for stored in session.manager().list_messages("session", "default")]
+    assert all(message in listed for message in messages if not message["content"])
     assert agent.state.get() == saved["state"]
     assert session.restored(agent_id="Zoë #2") == ["second agent", "ok"]
     assert session.manager().read_multi_agent("session", "graph") == {"status": "completed"}
+
+
+def test_a_session_in_format_1_goes_on(session):
+    load(session, "format-1.json")
+    said, agent = session.said(), session.agent(window=12)
+    for turn in range(8):
+        agent(f"q{turn}")
+        restored = session.agent(window=12)
+        assert (restored.messages, restored.state.get()) == (agent.messages, agent.state.get())
+    assert session.said()[:-16] == said
+    assert session.restored(agent_id="Zoë #2") == ["second agent", "ok"]
+
+
+def test_any_message_in_format_1_can_be_redacted(session):
+    load(session, "format-1.json")
+    manager = session.manager()
+    expected = [stored.message for stored in manager.list_messages("session", "default")]
+    for position, message in enumerate(expected):
+        expected[position] = text(f"[gone {position}]", message["role"])
+        manager.update_message("session", "default", SessionMessage(expected[position], position))
+        assert [stored.message for stored in session.manager().list_messages("session", "default")] == expected
+    assert all(word.startswith("[gone") for word in session.restored(window=12))

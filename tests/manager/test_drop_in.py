@@ -3,7 +3,7 @@
 import inspect
 import json
 import threading
-from types import SimpleNamespace
+import time
 
 import boto3
 import pytest
@@ -11,18 +11,17 @@ from bedrock_agentcore.memory.client import MemoryClient
 from bedrock_agentcore.memory.integrations.strands.config import PersistenceMode, RetrievalConfig
 from bedrock_agentcore.memory.integrations.strands.converters import OpenAIConverseConverter
 from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
+from botocore.config import Config
+from botocore.exceptions import ClientError
+from manager.conftest import RETRIEVAL, message, turns, words
 from strands import hooks
-from strands.session import FileSessionManager, RepositorySessionManager
+from strands.session import FileSessionManager
 from strands.types.exceptions import SessionException
 from strands.types.session import SessionMessage
 
 from agentcore_repro import FixedSessionManager
-from agentcore_repro.fake import Errors
+from agentcore_repro.fake import Errors, Latency
 from agentcore_repro.fake.server import serving
-
-
-def message(text, role="user"):
-    return SessionMessage({"role": role, "content": [{"text": text}]}, 0)
 
 
 def test_public_methods_and_attributes_match_upstream(session):
@@ -30,7 +29,9 @@ def test_public_methods_and_attributes_match_upstream(session):
     for name in ["__init__", *(name for name in dir(theirs) if not name.startswith("_"))]:
         assert hasattr(ours, name), name
         if inspect.ismethod(method := getattr(theirs, name)):
-            assert list(inspect.signature(getattr(ours, name)).parameters) == list(inspect.signature(method).parameters)
+            own = inspect.signature(getattr(ours, name)).parameters
+            kept = [each for each in own if each not in ("catch_up", "extraction_mode")]
+            assert kept == list(inspect.signature(method).parameters)
 
 
 def test_memory_client_reaches_both_planes_and_carries_the_writes(session):
@@ -110,7 +111,90 @@ def test_retrieval_follows_its_config_and_survives_failure(session):
     assert prompt[0]["content"] == [{"text": "q" * 20_000}]
     session.fake.inject(Errors(403, "RetrieveMemoryRecords"))
     agent("again")
-    assert "relevant" not in repr(agent.model.sent[1]) + session.stored()
+    assert words(agent.model.sent[1])[-2:] == ["ok", "again"]
+
+
+def test_throttled_retrieval_gives_up_at_once(session):
+    session.fake.inject(Errors(429, "RetrieveMemoryRecords"))
+    assert session.agent(session.manager(retrieval_config=RETRIEVAL))("hello").stop_reason == "end_turn"
+    assert len(session.requests("RetrieveMemoryRecords")) == 1
+
+
+@pytest.mark.parametrize("where", ["code", "environment", "profile"])
+def test_the_users_retry_settings_hold(session, monkeypatch, tmp_path, where):
+    config = Config(retries={"total_max_attempts": 2}) if where == "code" else None
+    if where == "environment":
+        monkeypatch.setenv("AWS_MAX_ATTEMPTS", "2")
+    if where == "profile":
+        (tmp_path / "config").write_text("[default]\nmax_attempts = 2\n")
+        monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    session.fake.inject(Errors(500))
+    with serving(session.fake) as url, pytest.raises(SessionException, match="ServiceException"):
+        monkeypatch.setenv("AWS_ENDPOINT_URL", url)
+        session.agent(FixedSessionManager(session.manager().config, "us-east-1", boto_client_config=config))
+    assert len(session.fake.requests) == 2
+
+
+def test_our_own_retries_end_at_a_deadline(session, monkeypatch):
+    def two_seconds_pass(**_):
+        session.fake.clock.advance(2)
+
+    manager = session.manager(boto_client_config=Config(read_timeout=2))
+    client = manager.memory_client.gmdp_client
+    client.meta.events.register("request-created", two_seconds_pass)
+    monkeypatch.setattr(time, "monotonic", session.fake.clock.now)
+    session.fake.inject(Errors(500))
+    with pytest.raises(SessionException, match="ServiceException"):
+        session.agent(manager)
+    assert (len(session.fake.requests), client.meta.config.read_timeout) == (3, 2)
+
+
+def test_a_role_that_is_limited_to_its_own_actor_works(session):
+    def authorize(params, model, **_):
+        if params["actorId"] != "actor":
+            denial = {"Error": {"Code": "AccessDeniedException"}, "ResponseMetadata": {"HTTPStatusCode": 403}}
+            raise ClientError(denial, model.name)
+
+    session.boto.events.register("before-parameter-build.bedrock-agentcore", authorize)
+    session.say(session.agent(), "secret", redact=True)
+    assert session.restored() == ["[redacted]", "ok"]
+    session.manager().delete_session("session")
+    assert session.fake.events() == []
+
+
+@pytest.mark.parametrize("batch_size", [1, 10])
+@pytest.mark.parametrize("when", ["between turns", "in a hook"])
+def test_one_agent_follows_its_config_from_user_to_user(session, when, batch_size):
+    def rebind(event: hooks.BeforeInvocationEvent):
+        manager.config.actor_id, manager.config.session_id = user, f"of-{user}"
+
+    manager = session.manager(batch_size=batch_size)
+    agent = session.agent(manager, hooks=[rebind] if when == "in a hook" else [])
+    for turn, user in enumerate(["ann", "bob", "ann"]):
+        if when == "between turns":
+            rebind(None)
+        session.say(agent, f"{user} {turn}", tools=("remember",) * (turn == 0))
+        assert ("remembered" in agent.state.get()) == (user == "ann")
+    assert [words(sent) for sent in agent.model.sent[2:]] == [["bob 1"], ["ann 0", "ok", "ann 2"]]
+    assert session.restored(session.manager(actor_id="bob", session_id="of-bob")) == ["bob 1", "ok"]
+    assert "ann " not in repr([event for event in session.fake.events() if event["actorId"] != "ann"])
+
+
+def test_each_plain_message_is_an_event_of_one_conversational_item(session):
+    session.fake.inject(Latency(0.005, "CreateEvent"))  # so that many wait at once
+    session.agent(messages=turns(15))("hello")
+    messages = [event["payload"] for event in session.fake.events() if "stateType" not in event.get("metadata", {})]
+    assert [[list(item) for item in payload] for payload in messages] == [[["conversational"]]] * 32
+
+
+def test_flush_messages_gives_the_events_as_upstream_does(session):
+    replies = []
+    for cls in (AgentCoreMemorySessionManager, FixedSessionManager):
+        manager = session.manager(cls, batch_size=10)
+        manager.create_message("session", "default", message("one"))
+        replies.append([list(reply["event"]["payload"][0]) for reply in manager._flush_messages()])
+        assert manager._flush_messages() == []
+    assert replies == [[["conversational"]]] * 2
 
 
 @pytest.mark.parametrize("converter", [None, OpenAIConverseConverter])
@@ -214,7 +298,8 @@ def test_a_custom_converter_decides_what_is_stored(session):
     session.say(agent, "overflow", overflow=True)  # edits the tool result
     assert not any(word in session.stored() for word in ("VISA", "ASIV", "my card", "and more"))
     restored = session.agent(session.manager(converter=Reversing)).messages
-    assert restored[0]["content"] == [{"text": "my card is ####"}] and restored[1:] == agent.messages[1:]
+    assert restored[0]["content"] == [{"text": "my card is ####"}]
+    assert restored[1:] == [message for message in agent.messages[1:] if message["content"]]
     with pytest.raises(SessionException, match="converter cannot read"):
         session.agent()
 
@@ -226,155 +311,6 @@ def test_a_custom_converter_that_drops_content_is_an_error(session):
     agent = session.agent(session.manager(converter=TextOnly))
     with pytest.raises(SessionException, match=r"TextOnly cannot read back .* json"):
         session.say(agent, "hello", tools=("json",))
-
-
-@pytest.mark.parametrize("async_mode", [False, True])
-def test_overrides_are_called(session, async_mode):
-    calls = []
-
-    def spy(name):
-        def method(self, *arguments, **keywords):
-            result = getattr(FixedSessionManager, name)(self, *arguments, **keywords)
-            calls.append((name, result))
-            return result
-
-        return method
-
-    names = ["register_hooks", "initialize", "list_messages", "append_message", "create_message"]
-    names.append("retrieve_customer_context")
-    session.agent()("one")
-    session.agent(
-        session.manager(type("Spy", (FixedSessionManager,), {n: spy(n) for n in names}), async_mode=async_mode)
-    )("two")
-    assert {name for name, _ in calls} == set(names)
-    assert all(result["eventId"] for name, result in calls if name == "create_message")
-    assert session.restored() == ["one", "ok", "two", "ok"]
-
-
-def test_the_window_holds_when_a_subclass_skips_and_copies(session):
-    class Choosy(FixedSessionManager):
-        def append_message(self, message, agent, **kwargs):
-            if "skip" not in repr(message):
-                super().append_message(json.loads(json.dumps(message).replace("VISA", "####")), agent)
-
-    agent = session.agent(session.manager(Choosy), window=4)
-    session.say(agent, "skip", reply="skip")
-    for prompt in ("one", "card VISA"):
-        agent(prompt)
-    session.say(agent, "secret", redact=True)
-    assert session.restored() == ["card ####", "ok", "[redacted]", "ok"]
-    assert "VISA" not in session.stored() and "secret" not in session.stored()
-
-
-def test_the_window_holds_when_a_subclass_lists_fewer(session):
-    class Recent(FixedSessionManager):
-        def list_messages(self, *arguments, **keywords):
-            return super().list_messages(*arguments, **keywords)[-2:]
-
-    for prompt in ("one", "two", "three", "four"):
-        agent = session.agent(session.manager(Recent), window=2)
-        agent(prompt)
-    assert session.restored() == ["four", "ok"]
-
-
-def test_context_that_an_override_adds_is_never_stored(session):
-    class Own(FixedSessionManager):
-        def retrieve_customer_context(self, event):
-            if event.message["role"] == "user":
-                event.agent.messages[-1]["content"].insert(0, {"text": "own context"})
-
-    agent = session.agent(session.manager(Own))
-    agent("one"), agent("two")
-    assert repr(agent.model.sent[1]).count("own context") == 1
-    assert "own context" not in session.stored() + repr(agent.messages)
-
-
-def test_an_override_may_register_only_strands_hooks(session):
-    class Plain(FixedSessionManager):
-        def register_hooks(self, registry, **kwargs):
-            RepositorySessionManager.register_hooks(self, registry)
-            registry.add_callback(hooks.MessageAddedEvent, self.retrieve_customer_context)
-
-    session.fake.add_record("Likes tea.", "/facts/")
-    manager = session.manager(Plain, retrieval_config={"/facts/": RetrievalConfig()})
-    session.agent(manager)("hello")
-    assert session.restored() == ["hello", "ok"]
-    manager.close()
-    assert "Likes tea." not in session.stored()
-
-
-def test_an_override_may_use_strands_own_initialize(session):
-    class Inherited(FixedSessionManager):
-        def initialize(self, agent, **kwargs):
-            RepositorySessionManager.initialize(self, agent)
-
-    for prompt in ("one", "two", "three", "four"):
-        session.agent(session.manager(Inherited), window=4)(prompt)
-    assert session.restored() == ["three", "ok", "four", "ok"]
-
-
-def test_a_hand_made_client_will_do(session):
-    """The stale-state report's script brings its own, with two methods and no event ids."""
-    events = []
-    plane = SimpleNamespace(
-        create_event=lambda **event: events.insert(0, event) or {"event": {}},
-        list_events=lambda **_: {"events": list(events)},
-    )
-    session.boto = SimpleNamespace(region_name="eu-west-1", client=lambda *_, **__: plane)
-    for prompt in ("one", "two"):
-        session.say(session.agent(session.manager(batch_size=10)), prompt)
-    assert session.restored() == ["one", "ok", "two", "ok"]
-
-
-def test_an_override_may_call_create_message_itself(session):
-    class Tagging(FixedSessionManager):
-        def append_message(self, message, agent, **kwargs):
-            stored = SessionMessage.from_message(message, 0)
-            assert self.create_message(self.session_id, agent.agent_id, stored, metadata={"k": "v"})["eventId"]
-
-    agent = session.agent(session.manager(Tagging), window=4)
-    agent("one"), agent("two")
-    session.say(agent, "secret", redact=True)
-    assert session.restored() == ["two", "ok", "[redacted]", "ok"] and "secret" not in session.stored()
-
-
-def test_a_replacement_passes_through_an_override_that_masks(session):
-    class Masking(FixedSessionManager):
-        def create_message(self, session_id, agent_id, stored, **kwargs):
-            masked = json.loads(json.dumps(stored.message).replace("VISA", "####"))
-            return super().create_message(session_id, agent_id, SessionMessage(masked, 0))
-
-    manager = session.manager(Masking)
-    agent = session.agent(manager)
-    agent("secret")
-    manager.redact_latest_message(message("only my VISA").message, agent)
-    assert session.restored() == ["only my ####", "ok"]
-
-
-def test_a_history_that_an_override_rebuilds_loses_nothing(session):
-    class TextOnly(FixedSessionManager):
-        def initialize(self, agent, **kwargs):
-            super().initialize(agent)
-            agent.messages = [
-                {"role": m["role"], "content": m["content"]} for m in agent.messages if "text" in m["content"][0]
-            ]
-
-    for prompt in "abc":
-        with session.manager(TextOnly) as manager:
-            session.say(session.agent(manager), prompt, tools=("lookup",))
-    assert session.restored() == ["a", "ok", "b", "ok", "c", "ok"]
-
-
-def test_a_subclass_keeps_its_own_names(session):
-    class Own(FixedSessionManager):
-        _log = _store = _context = _history = _metadata = _outbox = None
-
-        def flush(self):
-            pass
-
-    with session.manager(Own, batch_size=10) as manager:
-        session.agent(manager).tool.lookup(id="direct")
-    assert len(session.agent().messages) == 4
 
 
 def test_a_converter_can_be_set_later_and_is_given_whole_events(session):
@@ -400,15 +336,15 @@ def test_a_converter_that_fails_is_no_empty_history(session):
         session.agent(session.manager(converter=Down))
 
 
-def test_context_is_not_stored_when_another_hook_rebuilds_the_prompt(session):
+def test_context_stays_out_of_the_transcript_when_another_hook_rebuilds_the_prompt(session):
     def tidy(event):
         event.message["content"] = [{"text": " ".join(block["text"] for block in event.message["content"])}]
 
     session.fake.add_record("Likes tea.", "/facts/")
-    agent = session.agent(session.manager(retrieval_config={"/facts/": RetrievalConfig()}))
+    agent = session.agent(session.manager(retrieval_config=RETRIEVAL))
     agent.hooks.add_callback(hooks.MessageAddedEvent, tidy)
     agent("hello")
-    assert "Likes tea." in repr(agent.model.sent) and "Likes tea." not in session.stored()
+    assert "Likes tea." in repr(agent.model.sent) and "Likes tea." not in session.extracted() + repr(session.said())
 
 
 def test_with_tool_filtering_both_managers_find_the_same_window(session):

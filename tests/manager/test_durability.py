@@ -1,7 +1,8 @@
-"""Nothing acknowledged is lost, and nothing redacted stays."""
+"""Nothing acknowledged is lost, whatever fails."""
 
 import asyncio
 import logging
+import multiprocessing
 import subprocess
 import sys
 import threading
@@ -11,21 +12,16 @@ from bedrock_agentcore.memory.integrations.strands.converters import OpenAIConve
 from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from manager.conftest import Session
-from strands import Agent, hooks
-from strands.agent.conversation_manager import NullConversationManager
+from manager.conftest import Session, approval, ask_first, text
+from strands import hooks
 from strands.types.exceptions import SessionException
 from strands.types.session import SessionMessage
 
 from agentcore_repro import FakeMemory
-from agentcore_repro.fake import ClockSkew, Errors, Expiry, Latency, LostReplies, RateLimits
+from agentcore_repro.fake import Errors, Latency, LostReplies, RateLimits, Refusals
 from agentcore_repro.fake.server import serving
-from agentcore_repro.scenarios import Inject, Restart, Say, Scenario, Wait, check, model
+from agentcore_repro.scenarios import model
 from agentcore_repro.scenarios.agents import view
-
-
-def text(words, role="user"):
-    return {"role": role, "content": [{"text": words}]}
 
 
 def hold_writes(manager):
@@ -46,18 +42,6 @@ def test_a_request_reads_once_and_writes_no_unchanged_state(session):
         session.say(session.agent(manager), "again", tools=("lookup",))
     assert [len(session.requests(operation)) for operation in ("ListEvents", "CreateEvent")] == [1, 4]
     assert len(session.states()) == 1
-
-
-@pytest.mark.parametrize("writer", ["ours", "upstream, then ours"])
-def test_a_long_session_restores_in_one_read(session, writer):
-    history = [text(f"m{n}", ("user", "assistant")[n % 2]) for n in range(250)]
-    first = session.manager() if writer == "ours" else session.manager(AgentCoreMemorySessionManager)
-    session.agent(first, messages=history)("one")
-    agent = session.agent()
-    agent("two")
-    session.fake.requests.clear()
-    assert view(session.agent().messages) == view(agent.messages)
-    assert len(session.fake.requests) == 1
 
 
 def test_the_model_is_called_while_the_prompt_is_being_written(session):
@@ -94,6 +78,55 @@ def test_a_tool_does_not_run_when_its_request_cannot_be_stored(session):
     with pytest.raises(SessionException, match="AccessDenied"):
         session.say(agent, "hello", tools=("remember",))
     assert agent.state.get() == {}
+
+
+def test_state_is_stored_before_a_tool_runs(session):
+    session.fake.inject(Latency(0.02, "CreateEvent"))
+    agent, found = session.agent(), []
+
+    def restore(id):
+        found.append(session.agent().state.get("remembered"))
+
+    agent.model.on_tool = lambda id: session.in_a_thread(lambda: restore(id))
+    session.say(agent, "go", tools=("remember",) * 3)
+    assert found == [None, "call1-1a", "call1-2a"]
+
+
+@pytest.mark.parametrize("batch_size", [1, 10])
+@pytest.mark.parametrize(
+    ("turn", "cause"),
+    [({"tools": ("odd",)}, "Decimal"), ({"reply": "forbidden"}, "refused"), ({"prompt": "forbidden"}, "refused")],
+)
+def test_a_message_that_can_never_be_stored_raises_once(session, turn, cause, batch_size):
+    session.fake.inject(Refusals("forbidden"))
+    with session.manager(batch_size=batch_size) as manager:
+        agent = session.agent(manager)
+        with pytest.raises(SessionException, match=cause):
+            session.say(agent, **{"prompt": "first"} | turn)
+        agent.model.script.clear()
+        agent("next")
+    restored = session.agent().messages
+    assert len(restored) == len(agent.messages) and restored[-2:] == agent.messages[-2:]
+    assert repr(restored).count("[could not be stored]") == 1
+
+
+def test_text_that_grows_on_the_wire_is_still_stored(session):
+    session.agent()("\x7f" * 2_000_000)
+    assert session.restored() == ["\x7f" * 2_000_000, "ok"]
+
+
+def test_a_fork_goes_on_with_the_writes_that_were_under_way(session):
+    def serve():
+        agent("in the child")
+        sys.exit(session.restored() != ["in the child", "ok"])
+
+    session.fake.inject(Latency(0.05))
+    agent = session.agent()
+    child = multiprocessing.get_context("fork").Process(target=serve)
+    child.start()
+    child.join(20)
+    child.kill()
+    assert child.exitcode == 0
 
 
 def test_close_raises_until_all_is_stored(session):
@@ -166,18 +199,6 @@ def test_many_sessions_share_a_bounded_number_of_threads(session):
     assert 1 < most <= 64 and len(session.fake.events()) == 200
 
 
-def test_two_writers_both_survive_with_their_tool_calls_paired(session):
-    session.agent()("first")
-    one, other = session.agent(), session.agent()
-    one.model.on_tool = lambda id: session.say(other, "from the other", tools=("lookup",))
-    session.say(one, "from one", tools=("lookup",))
-    restored = session.agent().messages
-    assert len(restored) == 10 and all(message in restored for message in one.messages + other.messages)
-    third = session.agent(window=4)
-    third("third"), third("fourth")
-    assert session.agent().messages == third.messages
-
-
 def test_a_write_that_outlives_its_token_is_restored_once(session):
     session.agent()("hello")
     client = session.boto.client("bedrock-agentcore")
@@ -195,102 +216,30 @@ def test_foreign_events_cost_one_warning(session, caplog):
     where = session.fake.memory_id, "actor", "session"
     for said in ["plain", "42", "{}", '{"message": "hi", "message_id": 1}']:
         manager.memory_client.create_event(*where, [(said, "USER")])
-    for blob in ["plain", "{", '["a", "b"]', {"k": "v"}]:
+    for blob in ["plain", "{", '["a", "b"]', {"k": "v"}, '{"agentcore_repro": 1, "messages": 5}']:
         manager.memory_client.create_blob_event(*where, blob)
     manager.memory_client.create_blob_event(*where, "{}", metadata={"stateType": {"stringValue": "AGENT"}})
     with caplog.at_level(logging.WARNING):
         assert session.restored(manager) == ["hello", "ok"]
         manager.list_messages("session", "default")
-    assert ["passed over 9" in record.message for record in caplog.records] == [True]
+    assert ["passed over 10" in record.message for record in caplog.records] == [True]
 
 
 def test_a_newer_format_is_refused(session):
     manager = session.manager()
-    manager.memory_client.create_blob_event(session.fake.memory_id, "actor", "session", '{"agentcore_repro": 2}')
+    manager.memory_client.create_blob_event(session.fake.memory_id, "actor", "session", '{"agentcore_repro": 3}')
     with pytest.raises(SessionException, match="upgrade agentcore-repro"):
         session.agent(manager)
 
 
-def test_another_conversation_manager_is_named_as_the_cause(session):
-    session.agent()("hello")
-    with pytest.raises(SessionException, match="NullConversationManager cannot restore what SlidingWindow"):
-        Agent(model.ScriptedModel(), session_manager=session.manager(), conversation_manager=NullConversationManager())
-
-
-def test_a_cleared_history_stays_cleared(session):
-    agent = session.agent()
-    agent("before")
-    agent.messages.clear()
-    agent("after")
-    assert session.restored() == ["after", "ok"]
-    assert len(session.manager().list_messages("session", "default")) == 4
-
-
-def test_unchanged_state_outlasts_its_first_event():
-    days = [Wait(2 * 86400), Restart(), Say()] * 3
-    check(Scenario([Inject(Expiry(3)), Say(tools=("remember",)), *days], count=False), "fixed")
-
-
-def test_an_expired_upstream_session_restores_its_window(session):
-    session.fake.inject(Expiry(3))
-    agent = session.agent(session.manager(AgentCoreMemorySessionManager), window=4)
-    for turn in range(8):
-        session.fake.clock.advance(86400 * 0.9)
-        agent(f"q{turn}")
-    restored = session.agent(window=4)
-    assert restored.messages == agent.messages
-    restored("next")
-    assert session.agent(window=4).messages == restored.messages
-
-
-def test_a_new_agent_does_not_inherit_upstreams_history(session):
-    session.agent(session.manager(AgentCoreMemorySessionManager))("old")
-    session.agent(agent_id="newcomer")("new")
-    assert (session.restored(), session.restored(agent_id="newcomer")) == (["old", "ok"], ["new", "ok"])
-
-
 def test_a_crash_after_an_approved_tool_does_not_ask_again(session):
-    agent = session.agent()
-    agent.hooks.add_callback(hooks.BeforeToolCallEvent, lambda event: event.interrupt("approval"))
-    (interrupt,) = session.say(agent, "go", tools=("lookup",)).interrupts
-    session.fake.inject(Errors(403, "CreateEvent", after=1))  # the result is stored, the state is not
+    agent = ask_first(session.agent())
+    asked = session.say(agent, "go", tools=("lookup",))
+    session.fake.inject(Refusals('"activated": false'))  # the result is stored, the state is not
     with pytest.raises(SessionException):
-        agent([{"interruptResponse": {"interruptId": interrupt.id, "response": "yes"}}])
+        agent(approval(asked))
     session.fake.heal()
     assert session.agent()("next").stop_reason == "end_turn"
-
-
-@pytest.mark.parametrize("fails_after", range(4))
-@pytest.mark.parametrize("writer", ["ours", "upstream"])
-def test_a_redaction_cut_short_at_any_request_loses_nothing(session, writer, fails_after):
-    cls = {"upstream": [AgentCoreMemorySessionManager], "ours": []}[writer]
-    session.agent(session.manager(*cls, batch_size=10), messages=[text("before"), text("fine", "assistant")])("secret")
-    agent = session.agent()
-    session.fake.inject(Errors(403, after=fails_after))
-    try:
-        agent._session_manager.redact_latest_message(text("[redacted]"), agent)
-    except SessionException:
-        assert fails_after < 3
-    session.fake.heal()
-    with session.manager() as manager:  # after a crash
-        prompt = "[redacted]" if fails_after >= 2 else "secret"
-        assert session.restored(manager) == ["before", "fine", prompt, "ok"]
-    assert ("secret" in session.stored()) == (prompt == "secret")
-
-
-def test_a_redaction_in_a_full_upstream_event_keeps_the_order(session):
-    history = [text(f"m{n}.", ("user", "assistant")[n % 2]) for n in range(100)]
-    with session.manager(AgentCoreMemorySessionManager, batch_size=100) as upstream:
-        session.agent(upstream, messages=history)
-    session.manager().update_message("session", "default", SessionMessage(text("gone"), 50))
-    expected = [f"m{n}." if n != 50 else "gone" for n in range(100)]
-    assert session.restored() == session.restored(session.manager(AgentCoreMemorySessionManager)) == expected
-    assert "m50." not in session.stored()
-
-
-def test_a_secret_redacted_in_its_batch_is_never_sent(session):
-    session.say(session.agent(session.manager(batch_size=10)), "secret", redact=True)
-    assert "secret" not in repr(session.fake.requests)
 
 
 def test_what_exceeds_an_event_is_split_restored_and_redacted(session):
@@ -338,18 +287,6 @@ def test_any_message_comes_back_whole_and_upstream_counts_it_once(messages, open
     assert len(upstream.list_messages("session", "default")) == len(messages)
 
 
-def test_an_idle_manager_does_not_overwrite_newer_state_on_close(session):
-    session.fake.inject(ClockSkew(-7200))  # old enough to be written again
-    session.agent(state={"cart": "old"})("one")
-    session.fake.heal()
-    with session.manager() as idle:
-        session.agent(idle)
-        busy = session.agent()
-        busy.state.set("cart", "new")
-        busy("two")
-    assert session.agent().state.get() == {"cart": "new"}
-
-
 @pytest.mark.parametrize("event_type", [hooks.BeforeInvocationEvent, hooks.AfterInvocationEvent])
 def test_close_saves_what_a_hook_that_raised_left_behind(session, event_type):
     def refuse(event):
@@ -371,53 +308,3 @@ def test_a_refused_message_is_stored_once_it_can_be(session):
     names.append("Jose")
     agent()
     assert session.restored() == ["hello", "ok"]
-
-
-def test_a_history_that_is_set_aside_and_put_back_is_kept(session):
-    agent = session.agent()
-    agent("one")
-    kept, agent.messages = agent.messages, []
-    agent("aside")
-    agent.messages = kept
-    agent("two")
-    assert session.restored() == ["one", "ok", "aside", "ok", "two", "ok"]
-
-
-def test_messages_added_by_hand_do_not_shift_the_window(session):
-    agent = session.agent(window=4)
-    agent.messages += [text("example"), text("example", "assistant")]
-    for prompt in "abcd":
-        agent(prompt)
-    assert session.restored() == ["c", "ok", "d", "ok"]
-
-
-def test_all_that_two_writers_said_can_be_listed(session):
-    one, other = session.agent(window=4), session.agent(window=4)
-    for turn in range(4):
-        one(f"a{turn}"), other(f"b{turn}")
-    assert len(session.manager().list_messages("session", "default")) == 16
-
-
-def test_a_redaction_reaches_every_message_that_the_filter_joined(session):
-    session.agent(messages=[text("secret"), text("again")])
-    session.say(session.agent(session.manager(filter_restored_tool_context=True)), None, redact=True)
-    assert "secret" not in session.stored()
-
-
-def test_a_redaction_reaches_a_pending_interrupt(session):
-    manager = session.manager()
-    agent = session.agent(manager)
-    agent.hooks.add_callback(hooks.BeforeToolCallEvent, lambda event: event.interrupt("approval"))
-    session.say(agent, "go", tools=("lookup",), thinks=True)
-    del agent.messages[-1]["content"][:2]
-    manager.redact_latest_message(agent.messages[-1], agent)
-    assert "one moment" not in session.stored()
-
-
-def test_without_the_right_to_delete_only_the_redaction_fails(session):
-    session.fake.inject(Errors(403, "DeleteEvent"))
-    agent = session.agent(messages=[text("secret")])
-    with pytest.raises(SessionException, match="delete_event"):
-        session.say(agent, None, redact=True)
-    session.agent()("next")
-    assert session.restored() == ["[redacted]", "ok", "next", "ok"]

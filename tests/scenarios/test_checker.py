@@ -1,14 +1,17 @@
 """The checker is only worth something if it catches managers that are wrong on purpose."""
 
+import json
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
+from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager as Upstream
 from strands import hooks
 from strands.types.exceptions import SessionException
 
 from agentcore_repro import FixedSessionManager as Fixed
-from agentcore_repro.fake import Errors
-from agentcore_repro.scenarios import Crash, Inject, Say, Scenario, catalog, play
+from agentcore_repro.fake import Errors, Refusals
+from agentcore_repro.scenarios import Crash, Inject, Overlap, Say, Scenario, Switch, UpstreamSays, catalog, play
 
 
 def listing(change):
@@ -67,20 +70,35 @@ class StoresContext(Fixed):
     def retrieve_customer_context(self, event):
         super().retrieve_customer_context(event)
         where = self.config.memory_id, self.config.actor_id, self.session_id
-        self.memory_client.create_blob_event(*where, repr(event.message))
+        self.memory_client.create_event(*where, [(json.dumps({"prompt": event.message}), "USER")])
 
 
-class SwallowsReadErrors(Fixed):
-    def initialize(self, agent, **keywords):
-        try:
-            super().initialize(agent)
-        except SessionException:
-            agent.hooks = hooks.HookRegistry()
+class SwallowsReadErrors(Upstream):
+    def read_agent(self, *arguments, **keywords):
+        with suppress(Exception):
+            return super().read_agent(*arguments, **keywords)
+
+
+class DropsMessages(Fixed):
+    def append_message(self, message, agent, **keywords):
+        pass
+
+
+class NeverCatchesUp(Fixed):
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, catch_up=False, **keywords)
 
 
 class StoresLate(Fixed):
     def __init__(self, config, **keywords):
         super().__init__(config.model_copy(update={"batch_size": 100}), **keywords)
+
+
+class HidesFromUpstream(Fixed):
+    """Right by itself, under another actor."""
+
+    def __init__(self, config, **keywords):
+        super().__init__(config.model_copy(update={"actor_id": "elsewhere"}), **keywords)
 
 
 class CriesWolf(Fixed):
@@ -137,7 +155,11 @@ WRONG = {
     "leaks a secret": (KeepsSecrets, known("redaction", "flushed"), "redacted text stays stored"),
     "leaks between agents": (MixesAgents, known("several-agents", "two-agents"), "unexpected user 'question 1.'"),
     "leaks context": (StoresContext, known("long-term-context", "piles-up"), "long-term context was stored"),
-    "hides a failed read": (SwallowsReadErrors, Scenario([Say(), Inject(Errors(403)), Crash()]), "0 messages"),
+    "hides a failed read": (
+        SwallowsReadErrors,
+        Scenario([Say(), Inject(Errors(403, "ListEvents", after=1)), Crash()]),
+        "0 messages",
+    ),
     "raises without cause": (CriesWolf, TURNS, "raised SessionException: for no reason"),
     "writes a false session": (OpensTwice, TURNS, "a false new session"),
     "loses what it acknowledged": (
@@ -145,8 +167,15 @@ WRONG = {
         Scenario([Say(), Inject(Errors(403, "CreateEvent")), Say(), Crash()]),
         "lost acknowledged messages",
     ),
+    "undoes an undo": (Upstream, Scenario([Say(), Say(), Say(edit="undo")]), "unexpected user 'question 2.'"),
+    "stays behind": (NeverCatchesUp, Scenario([Say(), Switch(1), Say(), Switch(0), Say()]), "lost user 'question 2.'"),
+    "interleaves turns": (Upstream, Scenario([Say(), Overlap(("lookup",))]), "is not whole"),
+    "drops a writer's state": (Upstream, Scenario([Say(), Overlap()]), "without what both turns set"),
+    "strands upstream": (HidesFromUpstream, Scenario([Say(), UpstreamSays()]), "upstream's manager restored"),
+    "gets past a subclass": (KeepsSecrets, Scenario([Say()], subclass="encrypts"), "the subclass that encrypts"),
+    "fails for good": (Upstream, Scenario([Inject(Refusals("unstorable")), Say("unstorable"), Say()], 10), "raised"),
     "reorders a call": (listing(lambda found: found[::-1]), CALL, "out of order"),
-    "drops a call": (without_hook(hooks.MessageUpdatedEvent), CALL, "4 of 4 finished turns are not stored"),
+    "drops a call": (DropsMessages, CALL, "4 of 4 finished turns are not stored"),
 }
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from agentcore_repro import FixedSessionManager
+from agentcore_repro.scenarios.baseline import Baseline
 from agentcore_repro.scenarios.search import search
 
 
@@ -13,8 +14,22 @@ class Forgetful(FixedSessionManager):
             agent.state.delete("remembered")
 
 
-def test_the_fixed_manager_equals_its_twin_in_generated_scenarios():
-    assert search("fixed", 80, seed=0) is None
+class Secretive(FixedSessionManager):
+    """Restores all that a twin can see, but long-term memory learns nothing."""
+
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, extraction_mode="SKIP", **keywords)
+
+
+def test_the_fixed_manager_equals_its_twin_and_is_never_worse_than_upstream():
+    baseline = Baseline("upstream")
+    assert search("fixed", 80, seed=0, baseline=baseline) is None
+    assert baseline.right >= 10
+
+
+def test_a_baseline_catches_what_no_twin_can():
+    assert search(f"{__name__}:Secretive", 5) is None
+    assert "long-term memory never gets" in search(f"{__name__}:Secretive", 12, baseline=Baseline("upstream"))
 
 
 def test_a_failure_shrinks_to_a_script_that_fails():

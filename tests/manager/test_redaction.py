@@ -1,0 +1,205 @@
+"""What is redacted leaves the store, nothing else does, and long-term memory learns only what it may."""
+
+from contextlib import suppress
+
+import pytest
+from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
+from manager.conftest import RETRIEVAL, GuardedModel, ask_first, message, text, turns, words
+from strands import Agent
+from strands.multiagent import GraphBuilder, Swarm
+from strands.types.exceptions import SessionException
+from strands.types.session import SessionMessage
+
+from agentcore_repro import FixedSessionManager
+from agentcore_repro.fake import Errors
+from agentcore_repro.scenarios import model
+
+
+@pytest.mark.parametrize("writer", [FixedSessionManager, AgentCoreMemorySessionManager])
+def test_a_redaction_cut_short_at_any_request_loses_nothing(session, writer):
+    outcomes = []
+    for fails_after in range(6):
+        where = {"session_id": f"s{fails_after}"}
+        session.agent(session.manager(writer, batch_size=10, **where), messages=turns(1))("secret")
+        agent = session.agent(session.manager(**where))
+        session.fake.inject(Errors(403, after=fails_after))
+        has_raised = True
+        with suppress(SessionException):
+            agent._session_manager.redact_latest_message(text("[redacted]"), agent)
+            has_raised = False
+        session.fake.heal()
+        with session.manager(**where) as manager:  # after a crash
+            *before, prompt, reply = session.restored(manager)
+        assert (before, reply) == (["m0.", "m1."], "ok")
+        assert ("secret" in repr(session.fake.events("actor", f"s{fails_after}"))) == (prompt == "secret")
+        outcomes.append((prompt, has_raised))
+    assert list(dict.fromkeys(outcomes)) == [("secret", True), ("[redacted]", True), ("[redacted]", False)]
+
+
+def test_a_refused_delete_far_back_is_finished_by_a_later_request(session):
+    session.agent(messages=[text("secret"), text("ok", "assistant"), *turns(80)])("go")
+    session.fake.inject(Errors(403, "DeleteEvent"))
+    with pytest.raises(SessionException, match="delete_event"):
+        session.replace("secret", "[gone]")
+    session.agent()("still refused")
+    assert "secret" in session.stored() and session.said()[0] == "[gone]"
+    session.fake.heal()
+    session.agent()("allowed")
+    assert "secret" not in session.stored()
+
+
+def test_a_redaction_in_a_full_upstream_event_keeps_the_order(session):
+    with session.manager(AgentCoreMemorySessionManager, batch_size=100) as upstream:
+        session.agent(upstream, messages=turns(50))
+    session.manager().update_message("session", "default", SessionMessage(text("gone"), 50))
+    expected = [f"m{n}." if n != 50 else "gone" for n in range(100)]
+    assert session.restored() == session.restored(session.manager(AgentCoreMemorySessionManager)) == expected
+    assert "m50." not in session.stored()
+
+
+def test_a_listed_message_is_hit_although_positions_have_moved(session):
+    slow, fast = session.agent(session.manager(batch_size=10)), session.agent()
+    manager, listed = session.manager(), []
+
+    def overtake():
+        fast("secret")
+        listed.extend(manager.list_messages("session", "default"))
+
+    slow.model.on_call = lambda: session.in_a_thread(overtake)
+    slow("began first")
+    listed[0].redact_message = text("[gone]")
+    manager.update_message("session", "default", listed[0])
+    assert session.said()[::2] == ["began first", "[gone]"]
+
+
+def test_a_prompt_that_was_never_stored_takes_no_other_with_it(session):
+    agent = session.agent()
+    agent("harmless")
+    agent.messages.append(text("secret"))
+    session.say(agent, None, redact=True)
+    assert session.restored() == ["harmless", "ok", "[redacted]", "ok"] and "secret" not in session.stored()
+
+
+def test_a_redaction_does_not_rely_on_the_list(session):
+    session.agent()("hello")
+    session.hide_new_events()
+    session.say(session.agent(model=model.ScriptedModel(0.02)), "secret", redact=True)
+    assert "secret" in repr(session.fake.requests) and "secret" not in session.stored()
+
+
+def test_a_role_that_cannot_get_past_a_trailing_list_is_told_what_it_needs(session):
+    session.agent()("hello")
+    session.hide_new_events()
+    session.fake.inject(Errors(403, "GetEvent"))
+    with pytest.raises(SessionException, match="GetEvent"):
+        session.say(session.agent(model=model.ScriptedModel(0.02)), "secret", redact=True)
+
+
+def test_a_redaction_reaches_edits_and_recalled_copies(session):
+    session.fake.add_record("Likes tea.", "/facts/")
+    agent = session.agent(session.manager(retrieval_config=RETRIEVAL))
+    agent("secret")
+    agent.messages[0]["content"].append({"text": "an edit"})
+    agent("next")
+    assert session.stored().count("secret") == 3
+    session.replace("secret", "[gone]")
+    assert "secret" not in session.stored() and session.restored()[0] == "[gone]"
+
+
+def test_a_redaction_reaches_every_message_that_the_filter_joined(session):
+    session.agent(messages=[text("secret"), text("again")])
+    session.say(session.agent(session.manager(filter_restored_tool_context=True)), None, redact=True)
+    assert "secret" not in session.stored()
+
+
+def test_a_redaction_reaches_a_pending_interrupt(session):
+    manager = session.manager()
+    agent = ask_first(session.agent(manager))
+    session.say(agent, "go", tools=("lookup",), thinks=True)
+    del agent.messages[-1]["content"][:2]
+    manager.redact_latest_message(agent.messages[-1], agent)
+    assert "one moment" not in session.stored()
+
+
+def graph(agents, manager):
+    builder = GraphBuilder()
+    for agent in agents:
+        builder.add_node(agent, agent.name)
+    builder.add_edge(*(agent.name for agent in agents))
+    return builder.set_session_manager(manager).set_max_node_executions(5).build()
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+@pytest.mark.parametrize("build", [graph, lambda agents, manager: Swarm(agents, session_manager=manager)])
+def test_a_redaction_reaches_an_orchestrators_task(session, build, is_interrupted):
+    agents = [Agent(model.ScriptedModel(), name=name, tools=model.tools(), callback_handler=None) for name in "ab"]
+    if build is graph:  # the first node's state is stored before the second's guardrail speaks
+        agents[0].model.script.append(model.Reply("passed on"))
+    judged = ask_first(agents[build is graph])
+    judged.model.script.append(model.Reply("blocked", (("lookup", "call"),) * is_interrupted, redact=True))
+    build(agents, session.manager())("secret")
+    assert "[redacted]" in session.stored() and "secret" not in session.stored()
+
+
+def test_without_the_right_to_delete_only_the_redaction_fails(session):
+    session.fake.inject(Errors(403, "DeleteEvent"))
+    agent = session.agent(messages=[text("secret")])
+    with pytest.raises(SessionException, match="delete_event"):
+        session.say(agent, None, redact=True)
+    session.agent()("next")
+    assert session.restored() == ["[redacted]", "ok", "next", "ok"]
+
+
+def test_a_secret_redacted_in_its_batch_is_never_sent(session):
+    session.say(session.agent(session.manager(batch_size=10)), "secret", redact=True)
+    assert "secret" not in repr(session.fake.requests)
+
+
+class Overriding(FixedSessionManager):
+    """Is owed each message's event at once, and so cannot hold one back for the verdict."""
+
+    def create_message(self, *arguments, **keywords):
+        return super().create_message(*arguments, **keywords)
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 3])
+@pytest.mark.parametrize("cls", [FixedSessionManager, Overriding])
+def test_only_what_a_guardrail_has_passed_is_extracted(session, cls, batch_size):
+    agent = session.agent(session.manager(cls, batch_size=batch_size), model=GuardedModel())
+    session.say(agent, "passes")
+    session.say(agent, "secret", redact=True)
+    session.say(agent, "has a bad tool", tools=("lookup",), redact=True)
+    counts = [session.extracted().count(each) for each in ("passes", "secret", "has a bad tool", "result of")]
+    assert counts == [1, 0, 1, 0]
+    assert session.restored() == session.said() == words(agent.messages)
+    assert "secret" not in session.stored() and "result of" not in session.stored()
+
+
+def test_a_rewritten_event_is_not_extracted_again(session):
+    session.agent(session.manager(batch_size=10), messages=turns(2))("secret")
+    session.replace("secret", "[gone]")
+    assert [session.extracted().count(each) for each in ("m0.", "m3.", "[gone]")] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("batch_size", [1, 10])
+def test_chosen_messages_stay_out_of_extraction(session, batch_size):
+    def choose(message):
+        return "SKIP" if "private" in repr(message) else None
+
+    with session.manager(extraction_mode=choose, batch_size=batch_size) as manager:
+        agent = session.agent(manager)
+        agent("private 1"), agent("public")
+    with session.manager(extraction_mode="SKIP", batch_size=batch_size) as manager:
+        session.agent(manager)("private 2")
+    with session.manager(batch_size=batch_size) as manager:
+        manager.create_message("session", "default", message("private 3"), extraction_mode="SKIP")
+    assert "public" in session.extracted() and "private" not in session.extracted()
+    assert session.restored()[::2] == ["private 1", "public", "private 2", "private 3"]
+
+
+def test_an_unknown_extraction_mode_is_refused(session):
+    with pytest.raises(ValueError, match="extraction_mode"):
+        session.manager(extraction_mode="skip")
+    with pytest.raises(ValueError, match="extraction_mode"):
+        session.manager().create_message("session", "default", message("private"), extraction_mode="never")
+    assert "private" not in session.stored()
