@@ -1,23 +1,32 @@
-"""Hold the fixed manager to its twin over many generated scenarios: `python benchmarks/soak.py [COUNT] [SEED]`."""
+"""Hold the fixed manager to its twin and to upstream's in generated scenarios: `benchmarks/soak.py [COUNT] [SEED]`."""
 
 import logging
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
+from agentcore_repro.scenarios.baseline import Baseline
 from agentcore_repro.scenarios.search import search
 
 ROUND = 250  # scenarios a seed
 
 
-def main(count: int = 10_000, first_seed: int = 0) -> int:
+def play_round(seed: int) -> tuple[str | None, int]:
+    """The first failure, and how many scenarios upstream's manager got right."""
     logging.disable(logging.CRITICAL)  # injected faults are logged by the thousand
-    start = time.monotonic()
-    for seed, done in enumerate(range(ROUND, count + ROUND, ROUND), first_seed):
-        if failure := search("fixed", ROUND, seed):
-            print(f"# seed {seed}\n{failure}")
-            return 1
-        print(f"{done} scenarios, no failure, {time.monotonic() - start:.0f} s", flush=True)
-    return 0
+    baseline = Baseline("upstream")
+    return search("fixed", ROUND, seed, baseline), baseline.right
+
+
+def main(count: int = 10_000, first_seed: int = 0) -> int:
+    start, seeds = time.monotonic(), range(first_seed, first_seed + max(count // ROUND, 1))
+    failures = compared = 0
+    with ProcessPoolExecutor() as pool:
+        for seed, (failure, right) in zip(seeds, pool.map(play_round, seeds), strict=True):
+            failures, compared = failures + bool(failure), compared + right
+            print(f"seed {seed}, {time.monotonic() - start:.0f} s: {failure or 'no failure'}", flush=True)
+    print(f"{failures} of {len(seeds)} rounds of {ROUND} failed. Upstream's manager got {compared:,} scenarios right.")
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

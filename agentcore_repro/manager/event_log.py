@@ -20,6 +20,7 @@ TICK = timedelta(milliseconds=1)  # the service orders events no finer than this
 PAGE = 100
 MARGIN = 3  # events, from the newest, among which an overlapping writer's may still turn up
 FRESH = 1.0  # seconds for which a read is as good as a new one
+FRESH_EVENTS = 12  # or events, since a restore reads back to where the last writer had read
 
 
 class Address(NamedTuple):
@@ -79,7 +80,7 @@ class EventLog:
     def is_fresh(self) -> bool:
         """Whether it was read a moment ago, and no other manager in this process has written since."""
         is_quiet = self._traffic.writes - self._own_writes == self._other_writes
-        return is_quiet and time.monotonic() - self._read_at < FRESH
+        return is_quiet and self.known < FRESH_EVENTS and time.monotonic() - self._read_at < FRESH
 
     @property
     def known(self) -> int:

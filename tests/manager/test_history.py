@@ -125,6 +125,20 @@ def test_a_long_session_restores_in_one_read(session, first):
     assert len(session.fake.requests) == 1
 
 
+def test_a_history_imported_in_a_burst_restores_in_one_read(session):
+    manager = session.manager()
+    agent = session.agent(manager)
+    for number, message in enumerate(turns(100)):
+        agent.messages.append(message)
+        manager.append_message(message, agent)
+        agent.state.set("imported", number)
+        agent.conversation_manager.apply_management(agent)
+        manager.sync_agent(agent)
+    session.fake.requests.clear()
+    assert view(session.agent().messages) == view(agent.messages)
+    assert len(session.fake.requests) == 1
+
+
 def test_dropped_messages_are_let_go(session):
     class Words(str):
         """Can be referred to weakly, and is not copied."""
