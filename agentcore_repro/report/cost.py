@@ -43,16 +43,16 @@ def findings(costs: pd.DataFrame) -> Findings:
         lines.append(f"**With {words.count(length, 'message')} stored{_ratio(runs)}:** {spent}.")
     first = costs.to_dict("records")[0]
     lines.append(
-        f"The request has {words.count(first['tool_calls'], 'tool call')}, at batch size {first['batch_size']}. "
-        f"The service is a fake with an injected round trip of {cost.ROUND_TRIP * 1000:g} ms, and a model call "
-        f"takes {cost.MODEL_CALL * 1000:g} ms. Nothing was run against AWS."
+        f"The request changes the state and has {words.count(first['tool_calls'], 'tool call')}, at batch size "
+        f"{first['batch_size']}. The service is a fake with an injected round trip of {cost.ROUND_TRIP * 1000:g} ms, "
+        f"and a model call takes {cost.MODEL_CALL * 1000:g} ms. Nothing was run against AWS."
     )
     return Findings(lines)
 
 
 def _spent(row: rows.Row) -> str:
-    requests = f"{words.count(round(row['reads']), 'read')}, {words.count(round(row['writes']), 'write')}"
-    return f"{row['added_seconds'] * 1000:,.0f} ms ({requests}, {row['bytes'] / 1000:,.0f} kB)"
+    reads = f"{words.count(round(row['reads']), 'read')} of {words.count(round(row['events_returned']), 'event')}"
+    return f"{row['added_seconds'] * 1000:,.0f} ms ({reads}, {words.count(round(row['writes']), 'event')} written)"
 
 
 def _ratio(runs: dict[str, rows.Row]) -> str:
@@ -69,7 +69,7 @@ def curves(costs: pd.DataFrame) -> Plot:
     styles, lengths = plots.styles(costs["manager"]), costs["stored_messages"].unique()
     measures = {
         "Added wait (ms)": costs["added_seconds"] * 1000,
-        "Requests": costs["reads"] + costs["writes"],
+        "Events written and returned": costs["writes"] + costs["events_returned"],
         "Sent and received (kB)": costs["bytes"] / 1000,
     }
     for each, (label, values) in zip(axes, measures.items(), strict=True):
@@ -90,8 +90,9 @@ def table(costs: pd.DataFrame) -> Table:
             "Manager": costs["manager"],
             "Added wait (ms)": (costs["added_seconds"] * 1000).map("{:,.0f}".format),
             "Reads": costs["reads"].map("{:g}".format),
-            "Writes": costs["writes"].map("{:g}".format),
+            "Events returned": costs["events_returned"].map("{:,g}".format),
+            "Events written": costs["writes"].map("{:g}".format),
             "Bytes": costs["bytes"].map("{:,.0f}".format),
         }
     )
-    return Table(frame, "Medians, with the managers taking turns.")
+    return Table(frame, "Medians, with the managers taking turns. Events are billed when written and when returned.")

@@ -34,9 +34,10 @@ def load(session, name):
     return saved
 
 
-def test_format_1_still_opens(session):
-    saved = load(session, "format-1.json")
-    agent = session.agent(window=12)
+@pytest.mark.parametrize("name", ["format-1.json", "format-2.json"])
+def test_a_stored_session_still_opens(session, name):
+    saved = load(session, name)
+    agent = session.agent()
     messages = decode_bytes_values(saved["messages"])
     assert agent.messages == [message for message in messages if message["content"]]
     listed = [stored.message for stored in session.manager().list_messages("session", "default")]

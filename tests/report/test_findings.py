@@ -143,7 +143,9 @@ def test_a_span_names_exactly_its_pairs(chosen):
 
 def test_cost_is_measured_and_compared():
     costs = cost.measure([2], ["upstream", "fixed"], tool_calls=0, batch_size=1, repeats=1)
-    assert re.search(r"`upstream` adds .* \(3 reads.*`fixed` adds .* \(1 read,", text(cost.findings(costs)))
+    assert re.search(
+        r"`upstream` adds .* \(3 reads.*`fixed` adds .* \(1 read of 5 events, 3 ", text(cost.findings(costs))
+    )
     assert "waits 0.5 times as long" in text(cost.findings(costs.assign(added_seconds=[0.1, 0.2])))
     assert "times as long" not in text(cost.findings(costs[:1]))
 
