@@ -15,7 +15,7 @@ from .codec import Json
 from .entry import Entry, Ref
 from .ids import Id, Seen
 from .messages import request_in, without_cache_points
-from .records import AGENT, Content, MessageRecord, StateRecord
+from .records import Content, MessageRecord, StateRecord
 from .scan import Scan
 from .state import Values
 from .transcript import Transcript
@@ -39,13 +39,17 @@ class Restore:
 
     def _find_base(self) -> tuple[StateRecord | None, StateRecord | None]:
         blank = upstreams = None
-        for record in [self._legacy] if self._legacy else self.scan.states(AGENT, self.transcript.agent_id):
+        for record in [self._legacy] if self._legacy else self.scan:
+            if blank and blank.checkpoint and record.time <= blank.checkpoint.seen.until:
+                break
+            if not (isinstance(record, StateRecord) and self.transcript.states([record])):
+                continue
             self._passed.append(record)
             if record.checkpoint is None:
                 upstreams = upstreams or record
                 if "start" in record.note:  # format 1, so no checkpoint is older
                     break
-            elif not (record.checkpoint.seen.until or record.checkpoint.said.all or record.checkpoint.window):
+            elif not (record.checkpoint.said.all or record.checkpoint.window):
                 blank = blank or record  # its writer found nothing, perhaps because it came too early
             elif self._is_complete(record):
                 return record, upstreams or record

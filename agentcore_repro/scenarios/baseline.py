@@ -19,8 +19,11 @@ class Baseline:
     right: int = 0  # how many scenarios it has got right
 
     def shortfalls(self, scenario: Scenario, candidate: Any) -> list[str]:
-        """Where the candidate does worse. Faults strike by the request, so they never hit two managers alike."""
-        if any(isinstance(step, Inject) for step in scenario.steps):
+        """Where the candidate does worse.
+
+        Faults strike by the request, so they never hit two managers alike; and placeholders differ by design.
+        """
+        if any(isinstance(step, Inject) or "odd" in getattr(step, "tools", ()) for step in scenario.steps):
             return []
         theirs, ours = FakeStage(scenario.seed), FakeStage(scenario.seed)
         try:

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
-from manager.conftest import approval, ask_first, is_valid, words
+from manager.conftest import approval, ask_first, is_valid, turns, words
 from strands.types.exceptions import SessionException
 
 from agentcore_repro.fake import ClockSkew, Errors
@@ -75,6 +75,17 @@ def test_an_idle_manager_overwrites_nothing_on_close(session, is_new, batch_size
         busy("two")
     restored = session.agent()
     assert (restored.state.get(), restored.messages) == ({"cart": "new"}, busy.messages)
+
+
+@pytest.mark.parametrize("has_other_agent", [False, True])
+def test_a_new_agent_that_is_stored_late_does_not_undo_a_window(session, has_other_agent):
+    if has_other_agent:
+        session.agent(agent_id="other", messages=turns(3))
+    with session.manager(batch_size=10) as idle:
+        session.agent(idle)
+        busy = session.agent(window=2)
+        busy("one"), busy("two")
+    assert session.restored() == ["two", "ok"]
 
 
 def test_an_interrupt_is_answered_where_it_was_not_raised(session):
