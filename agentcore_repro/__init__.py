@@ -1,7 +1,8 @@
 """A fixed session manager for Strands agents on AgentCore Memory, a fake service, and the proof of both."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from . import lazy
 
 if TYPE_CHECKING:
     from .fake import FakeMemory
@@ -9,11 +10,5 @@ if TYPE_CHECKING:
 
 __all__ = ["FakeMemory", "FixedSessionManager"]
 
-# Loaded on first use: pytest imports this package on every run, and workers do so where the SDK may not import.
-_HOMES = {"FakeMemory": ".fake", "FixedSessionManager": ".manager"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+# pytest imports this package on every run, and workers do so where the SDK may not import.
+__getattr__ = lazy.exports(__name__, fake=["FakeMemory"], manager=["FixedSessionManager"])

@@ -24,6 +24,7 @@ import boto3
 from botocore.config import Config
 
 from agentcore_repro.fake import FakeMemory
+from agentcore_repro.fake.environment import without_aws
 
 ROUNDS, ROUND_SECONDS = 15, 0.1
 SERVICE = "bedrock-agentcore"
@@ -173,15 +174,10 @@ def by_length() -> None:
 
 
 if __name__ == "__main__":
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        del os.environ[name]
-    os.environ.update(
-        AWS_ACCESS_KEY_ID="x",
-        AWS_SECRET_ACCESS_KEY="x",
-        AWS_DEFAULT_REGION="us-east-1",
-        AWS_EC2_METADATA_DISABLED="true",
-    )
-    os.environ.update(AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+    variables = without_aws()
+    del variables["AWS_ENDPOINT_URL"]  # in process, moto catches only requests to AWS's own addresses
+    os.environ.clear()
+    os.environ.update(variables)
     print(f"Python {sys.version.split()[0]}, botocore {version('botocore')}, moto {version('moto')}")
     served()
     print("By session length")

@@ -5,8 +5,10 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+from agentcore_repro.scenarios import play
 from agentcore_repro.scenarios.baseline import Baseline
 from agentcore_repro.scenarios.search import search
+from agentcore_repro.scenarios.source import as_python
 
 ROUND = 250  # scenarios a seed
 
@@ -15,7 +17,12 @@ def play_round(seed: int) -> tuple[str | None, int]:
     """The first failure, and how many scenarios upstream's manager got right."""
     logging.disable(logging.CRITICAL)  # injected faults are logged by the thousand
     baseline = Baseline("upstream")
-    return search("fixed", ROUND, seed, baseline), baseline.right
+
+    def findings(scenario):
+        return play(scenario, "fixed").differences or baseline.shortfalls(scenario, "fixed")
+
+    failing = search(findings, ROUND, seed)
+    return failing and f"# {findings(failing)[:3]}\n{as_python(failing, 'fixed')}", baseline.right
 
 
 def main(count: int = 10_000, first_seed: int = 0) -> int:

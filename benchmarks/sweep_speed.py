@@ -5,7 +5,7 @@ import random
 import resource
 import time
 
-from agentcore_repro.scenarios.catalog import REPORTED, cases
+from agentcore_repro.scenarios.trials import choose
 from agentcore_repro.sweep import sweep
 from agentcore_repro.sweep.batches import run_jobs
 from agentcore_repro.sweep.jobs import Job
@@ -25,11 +25,11 @@ def measure(title, work):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", default=list(REPORTED))
+    parser.add_argument("scenarios", nargs="*", default=["lost-history", "stale-state", "voice-transcripts"])
     parser.add_argument("--sdk", default="1.24.0/1.58.0")
     parser.add_argument("--sample", type=int, default=20, help="how many of the cases also get a fresh process")
     args = parser.parse_args()
-    jobs = [Job(resolve_one(args.sdk), name, case) for case in cases(args.scenarios) for name in DEFAULT_MANAGERS]
+    jobs = [Job(resolve_one(args.sdk), name, trial) for trial in choose(args.scenarios) for name in DEFAULT_MANAGERS]
     sample = random.Random(0).sample(jobs, min(args.sample, len(jobs)))
     run_jobs(sample)  # so that neither side pays for compiling bytecode
 

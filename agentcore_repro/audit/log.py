@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from bedrock_agentcore.memory.integrations.strands.bedrock_converter import AgentCoreMemoryConverter
 from bedrock_agentcore.memory.integrations.strands.converters import OpenAIConverseConverter
 
+from ..manager.checkpoint import offset_in
 from ..manager.codec import Codec, Json
+from ..manager.messages import is_interrupted
 from ..manager.records import AGENT, SESSION, MessageRecord, Record, StateRecord
 from ..manager.scan import Scan
 
@@ -60,9 +62,7 @@ def is_upstreams(record: Record) -> bool:
 
 
 def saved_in(data: Json) -> Saved:
-    offset = data.get("conversation_manager_state", {}).get("removed_message_count", 0)
-    interrupts = data.get("_internal_state", {}).get("interrupt_state", {})
-    return Saved(data["state"], offset, bool(interrupts.get("activated")))
+    return Saved(data["state"], offset_in(data), is_interrupted(data.get("_internal_state", {})))
 
 
 def date_in(record: StateRecord, key: str = "created_at", data: Json | None = None) -> datetime:

@@ -15,8 +15,8 @@ import boto3
 from pydantic import AfterValidator, BeforeValidator, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from .. import access
 from ..errors import UsageError
-from ..live import access
 from ..manager.codec import Json
 
 MAX_EVENTS = 250_000

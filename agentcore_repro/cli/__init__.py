@@ -12,6 +12,7 @@ COMMANDS = {
     "run": "execute notebooks and write their reports",
     "sweep": "run scenarios across SDK releases",
     "verify": "judge a patch, a release or a manager class",
+    "list": "list the scenarios, or the cases of some",
     "live": "run scenarios and probes against a real AgentCore Memory",
     "audit": "check a stored session for damage",
     "serve": "serve the fake on loopback",

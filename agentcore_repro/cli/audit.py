@@ -6,14 +6,14 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from pkgutil import resolve_name
 from typing import Any
 
 from ..audit import Audit, Session, audit, read_file, read_service
 from ..audit.restores import Restore, upstream_version
 from ..errors import UsageError
 from ..manager.codec import dumps
-from ..sweep.jobs import printable
+from ..scenarios.managers import load_class
+from ..scenarios.rows import printable
 
 SHOWN = 5  # findings of one kind
 
@@ -58,11 +58,7 @@ def _sessions(args: argparse.Namespace) -> Iterable[Session]:
 
 
 def _converter(name: str) -> Any:
-    sys.path.insert(0, "")
-    try:
-        converter = resolve_name(name)
-    except Exception as error:
-        raise UsageError(f"cannot import the converter {name}: {error}") from None
+    converter = load_class(name)
     if not hasattr(converter, "events_to_messages"):
         raise UsageError(f"{name} is no converter: it has no events_to_messages")
     return converter
@@ -70,7 +66,7 @@ def _converter(name: str) -> Any:
 
 def _lines(result: Audit, show_text: bool) -> Iterator[str]:
     session = result.session
-    verdict = result.verdict + ", with warnings" * (result.verdict == "healthy" and bool(result.findings))
+    verdict = "healthy, with warnings" if result.verdict == "healthy" and result.findings else result.verdict
     yield f"Session {session.session_id} of actor {session.actor_id}, {len(session.events):,} events: {verdict}"
     if result.unreadable:
         yield f"  {result.unreadable}"

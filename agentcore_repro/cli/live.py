@@ -8,11 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ..errors import UsageError
+from ..files import writable
 from ..live import Plan, Results, files
 from ..live.cases import BATCH_SIZES, GAPS
 from ..live.run import PROBES, RATE
-from ..sweep.files import writable
-from ..sweep.jobs import case_label, printable
+from ..scenarios.rows import case_label, printable, tally
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +55,7 @@ def main(args: argparse.Namespace) -> int:
 
 def from_sweep(args: argparse.Namespace) -> int:
     """`sweep --memory-id`, with this command's defaults for the options that `sweep` lacks."""
-    for option in ("sdk", "seed", "journal", "workers", "scheduler"):
+    for option in ("sdk", "seed", "journal", "workers", "scheduler", "report"):
         if getattr(args, option):
             raise UsageError(f"--{option} does not go with --memory-id: a live run is one process on the installed SDK")
     return main(argparse.Namespace(**vars(args), probes=PROBES, rate=RATE, dry_run=False))
@@ -67,25 +67,23 @@ def _lines(plan: Plan, results: Results) -> Iterator[str]:
             "",
             "Scenarios, on bedrock-agentcore {agentcore} with strands-agents {strands}".format(**plan.versions),
         )
-    tallies: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    verdicts = defaultdict(list)
     for row in results.rows:
-        tallies[row["scenario"], row["manager"]][row["verdict"]] += 1
-    for (scenario, manager), tally in tallies.items():
-        yield f"  {scenario:19}{manager:10} " + ", ".join(f"{count} {name}" for name, count in sorted(tally.items()))
+        verdicts[row["scenario"], row["manager"]].append(row["verdict"])
+    for (scenario, manager), found in verdicts.items():
+        yield f"  {scenario:19}{manager:10} {tally(found)}"
     for row in results.rows:
         if row["verdict"] != row["on_fake"] or row["verdict"] in ("error", "incompatible"):
             where = f"{row['scenario']} ({case_label(row)}), {row['manager']}"
-            yield f"  {where}: {row['verdict']} here, {row['on_fake']} on the fake" + f": {row['detail']}" * bool(
-                row["detail"]
-            )
+            yield f"  {where}: {row['verdict']} here, {row['on_fake']} on the fake: {row['detail']}".removesuffix(": ")
     if results.miss_rates:
         yield from ("", "Reads that missed a stored event, with 95% intervals")
     for row in results.miss_rates:
         gap = f"{row['gap_seconds']:g} s (measured {row['measured_seconds']:.1f})"
         rate = f"{row['misses']} of {row['reads']}, {row['low']:.0%} to {row['high']:.0%}"
-        yield f"  {gap:26}{row['read']:16}{rate}" + f"; {row['failed']} more failed" * bool(row["failed"])
-    if tally := Counter(row["verdict"] for row in results.behaviours):
-        yield from ("", f"The service agrees with the fake on {tally['agrees']} of {tally.total()} behaviours")
+        yield f"  {gap:26}{row['read']:16}{rate}" + (f"; {row['failed']} more failed" if row["failed"] else "")
+    if answers := Counter(row["verdict"] for row in results.behaviours):
+        yield from ("", f"The service agrees with the fake on {answers['agrees']} of {answers.total()} behaviours")
     for row in results.behaviours:
         if row["verdict"] != "agrees":
             yield from (

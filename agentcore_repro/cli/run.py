@@ -6,7 +6,9 @@ from ..report import run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("notebooks", nargs="*", metavar="NOTEBOOK", help="default: all but atlas, verify and live")
+    parser.add_argument(
+        "notebooks", nargs="*", metavar="NOTEBOOK", help="default: all but atlas, scenario, verify and live"
+    )
     parser.add_argument(
         "-p",
         "--parameter",

@@ -6,26 +6,31 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
 from ..errors import UsageError
+from ..scenarios.rows import case_label, tally
 from ..sweep import affected_ranges, boundaries, sweep
-from ..sweep.jobs import TIMEOUT, case_label
+from ..sweep.jobs import TIMEOUT
+from ..sweep.pairs import pair_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     def repeated(flag: str, **options: Any) -> None:
         parser.add_argument(flag, action="append", **{**options, "help": f"{options['help']}; repeats"})
 
-    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="default: the whole catalog")
+    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="a name, NAME/CASE or FILE.py (default: all)")
     repeated("--sdk", metavar="AGENTCORE[/STRANDS]", help="each side a version, latest or all (default: ten pairs)")
     repeated("--manager", help="a built-in name or module:Class (default: upstream and fixed)")
     repeated("--gap", type=float, metavar="SECONDS", help="the time before a restore")
     repeated("--batch-size", type=int, metavar="N", help="the manager's batch_size")
     parser.add_argument("--seed", type=int, default=0, help="seeds the injected faults")
     parser.add_argument("--out", metavar="CSV", help="write the rows here; if interrupted, the same command goes on")
+    parser.add_argument("--report", metavar="DIR", help="write an HTML report here")
     parser.add_argument("--journal", metavar="FILE", help="keep finished rows here, and reuse those that it has")
     parser.add_argument("--workers", type=int, metavar="N", help="worker processes (default: one a core)")
     parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="when a case counts as hung")
@@ -39,6 +44,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.memory_id is not None or args.region:
         return import_module(".live", __package__).from_sweep(args)
+    if not args.report:
+        return _sweep(args, args.journal)
+    from ..report import run
+
+    with TemporaryDirectory() as folder:
+        journal = args.journal or Path(folder, "journal")  # the report shows these very rows
+        settings = {"sdks": args.sdk, "managers": args.manager, "gaps": args.gap, "batch_sizes": args.batch_size}
+        parameters = {"scenarios": args.scenarios, **settings, "seed": args.seed}
+        notebook = "scenario" if args.scenarios else "overview"
+        return _sweep(args, journal) or len(run([notebook], parameters, args.report, journal))
+
+
+def _sweep(args: argparse.Namespace, journal: str | Path | None) -> int:
     history = "all" in (args.sdk or [])
     with _cluster(args.scheduler) as (executor, threads):
         results = sweep(
@@ -50,7 +68,7 @@ def main(args: argparse.Namespace) -> int:
             args.seed,
             cross=history,
             out=args.out,
-            journal=args.journal,
+            journal=journal,
             executor=executor,
             workers=threads if args.workers is None else args.workers,
             timeout=args.timeout,
@@ -63,7 +81,7 @@ def main(args: argparse.Namespace) -> int:
     errors = results[results["verdict"] == "error"]
     incompatible = line[line["verdict"] == "incompatible"]
     for row in pd.concat([incompatible, errors]).drop_duplicates("detail").to_dict("records"):
-        where = f"{row['scenario']} ({case_label(row)}), {row['manager']} on {row['agentcore']}/{row['strands']}"
+        where = f"{row['scenario']} ({case_label(row)}), {row['manager']} on {pair_of(row)}"
         print(f"{row['verdict']}: {where}: {row['detail']}", file=sys.stderr)
     print(f"\n{len(results)} rows, {len(errors)} with an error" + (f", in {args.out}" if args.out else ""))
     return 1 if len(errors) else 0
@@ -89,14 +107,10 @@ def _cluster(address: str | None) -> Iterator[tuple[Executor | None, int | None]
 def _print_verdicts(results: pd.DataFrame) -> None:
     """A line for each scenario and pair, with the managers side by side."""
     keys = ["scenario", "agentcore", "strands"]
-    cells = results.groupby([*keys, "manager"], sort=False)["verdict"].agg(_tally)
+    cells = results.groupby([*keys, "manager"], sort=False)["verdict"].agg(tally)
     table = cells.unstack()[results["manager"].unique()]
     for scenario, pairs in results[keys].drop_duplicates().groupby("scenario", sort=False):
         _print_table(str(scenario), pairs.join(table, on=keys).drop(columns="scenario"))
-
-
-def _tally(verdicts: "pd.Series[str]") -> str:
-    return ", ".join(f"{count} {verdict}" for verdict, count in verdicts.value_counts().sort_index().items())
 
 
 def _print_table(title: str, table: pd.DataFrame) -> None:

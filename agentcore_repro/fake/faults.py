@@ -187,14 +187,18 @@ class Expiry(Fault):
     days: float
 
 
+def quota_of(operation: str, params: Json) -> int | None:
+    """How many such requests the service takes each second, for one actor and session."""
+    conversational = any("conversational" in item for item in params.get("payload", ()))
+    return {"CreateEvent": 5 if conversational else 10, "ListEvents": 20, "DeleteEvent": 5}.get(operation)
+
+
 @dataclass(frozen=True)
 class RateLimits(Fault):
     """The documented quotas for each actor and session, over any one second of the fake's clock."""
 
     def throttles(self, operation: str, params: Json, now: float, tally: Tally) -> bool:
-        conversational = any("conversational" in item for item in params.get("payload", ()))
-        quota = {"CreateEvent": 5 if conversational else 10, "ListEvents": 20, "DeleteEvent": 5}.get(operation)
-        if quota is None:
+        if (quota := quota_of(operation, params)) is None:
             return False
         admitted = tally.admitted[operation, quota, params["memoryId"], params["actorId"], params.get("sessionId")]
         while admitted and admitted[0] <= now - 1:

@@ -15,7 +15,7 @@ from .errors import ServiceError, Unsupported
 from .faults import OPERATIONS, Fault
 from .injector import Injector
 from .models import SERVICES, service_model
-from .store import REGION, Store
+from .store import REGION, FakeStore
 from .validation import validated
 from .wire import Json, Reply, Request
 
@@ -35,7 +35,7 @@ class FakeMemory:
         self.recording = True
         self._lock = threading.Lock()
         self._faults = Injector(seed)
-        self._store = Store(self.clock, self._faults, seed)
+        self._store = FakeStore(self.clock, self._faults, seed)
         memory = self._store.create_memory({"name": "FakeMemory", "eventExpiryDuration": 3650})
         self.memory_id: str = memory["memory"]["id"]
         self.inject(*faults)

@@ -25,7 +25,7 @@ class Memory:
     records: list[Json] = field(default_factory=list)
 
 
-class Store:
+class FakeStore:
     def __init__(self, clock: Clock, faults: Injector, seed: int) -> None:
         self._clock = clock
         self._faults = faults

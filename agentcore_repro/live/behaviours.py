@@ -11,8 +11,8 @@ from uuid import uuid4
 
 from botocore.exceptions import ClientError
 
+from ..access import status_of
 from ..manager.codec import Json
-from .access import status_of
 from .probe import filter_on, metadata_of
 from .stage import LiveStage
 

@@ -4,39 +4,48 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import UsageError
-from ..scenarios.catalog import SCENARIOS, Case
-from ..scenarios.steps import Call, Image, Inject, Remember, Repeat, Say, Scenario, Step, Stored, Wait, text_of
-from ..sweep.jobs import choose_cases, listed
+from ..scenarios import trials
+from ..scenarios.catalog import BUGS
+from ..scenarios.steps import Call, Contract, Image, Inject, Remember, Repeat, Say, Scenario, Step, Stored, text_of
+from ..scenarios.trials import Choices, Trial, listed
 
 GAPS = (0, 10, 60, 150, 900)
 BATCH_SIZES = (1, 10)
 _LARGE = 1_000_000  # bytes in one message
+_LONG = 50  # steps, or rounds of tools in one
 
 
-def live_cases(scenarios: Any = None, gaps: Any = None, batch_sizes: Any = None) -> list[Case]:
-    """A case with a gap is run at every gap."""
-    gaps = listed(gaps) or list(GAPS)
-    chosen = [
-        replace(case, gap_seconds=float(gap))
-        for case in choose_cases(scenarios, gaps, listed(batch_sizes) or BATCH_SIZES)
-        if _is_live(scenario := SCENARIOS[case.scenario].cases[case.case])
-        for gap in (gaps if Wait(0) in scenario.steps else [0])
-    ]
-    for name in listed(scenarios) or []:
-        if all(case.scenario != name for case in chosen):
-            choices = [other for other, entry in SCENARIOS.items() if any(map(_is_live, entry.cases.values()))]
-            raise UsageError(f"{name} needs the fake, so it cannot run live; choose from {', '.join(choices)}")
+def live_trials(scenarios: Choices = None, gaps: Any = None, batch_sizes: Any = None) -> list[Trial]:
+    """Gaps are really waited here, so in the catalog the settings go only for the cases that vary them."""
+    chosen = []
+    for bug in trials.bugs(scenarios).values():
+        cases = {name: case for name, case in bug.cases.items() if _is_live(case.scenario)}
+        if listed(scenarios) and not cases:
+            live = [each.name for each in BUGS.values() if any(_is_live(case.scenario) for case in each.cases.values())]
+            raise UsageError(f"{bug.name} needs the fake, so it cannot run live; choose from {', '.join(live)}")
+        for name, case in cases.items():
+            own_gaps = _values(gaps, GAPS, case.gaps, is_own=bug.name not in BUGS)
+            own_sizes = _values(batch_sizes, BATCH_SIZES, case.batch_sizes, is_own=bug.name not in BUGS)
+            chosen += trials.choose(replace(bug, cases={name: case}), own_gaps, own_sizes)
     return chosen
+
+
+def _values(asked: Any, usual: tuple[int, ...], varied: tuple[float, ...], is_own: bool) -> Any:
+    if is_own:
+        return asked
+    return (listed(asked) or usual) if varied else None
 
 
 def _is_live(scenario: Scenario) -> bool:
     """A flush timer is judged by the threads that it leaves, which takes a process to itself."""
-    return not scenario.flush_interval and all(map(_is_live_step, scenario.steps))
+    return not scenario.flush_interval and len(scenario.steps) < _LONG and all(map(_is_live_step, scenario.steps))
 
 
 def _is_live_step(step: Step) -> bool:
     match step:
-        case Inject() | Remember() | Stored() | Call(slow_writes=True):
+        case Contract() | Inject() | Remember() | Stored() | Call(slow_writes=True):
+            return False
+        case Say(tools=tools) if len(tools) >= _LONG:
             return False
         case Say(prompt=prompt, reply=reply):
             return all(_size(part) < _LARGE for part in (*(prompt if isinstance(prompt, tuple) else [prompt]), reply))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..sweep.table import COLUMNS, write_csv
+from ..scenarios.rows import COLUMNS, write_csv
 from .run import Results
 
 

@@ -10,12 +10,15 @@ from uuid import uuid4
 import boto3
 from botocore.exceptions import BotoCoreError, ClientError
 
+from .. import access
 from ..errors import UsageError
+from ..fake.faults import quota_of
 from ..manager.codec import Json
-from . import access
-from .pacing import Pace, Quota, quota_of
+from .pacing import Pace, Quota
 
 _NO_SUCH_EVENT = f"{0:019d}#{0:08x}"
+
+_UNLISTED_QUOTA = 5  # requests a second, for an operation that has none of its own
 
 
 class Stopped(Exception):
@@ -116,7 +119,7 @@ class Lease:
             raise PermissionError(f"a live run allows no {model.name} outside its own actor")
         if model.name == "CreateEvent" and "extractionMode" in model.input_shape.members:
             params["extractionMode"] = "SKIP"
-        limit = quota_of(model.name, params)
+        limit = quota_of(model.name, params) or _UNLISTED_QUOTA
         with self._lock:
             if model.name == "CreateEvent":
                 self._written.setdefault(str(session_id), set())

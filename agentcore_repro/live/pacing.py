@@ -4,15 +4,6 @@ import threading
 import time
 from queue import SimpleQueue
 
-from ..manager.codec import Json
-
-
-def quota_of(operation: str, params: Json) -> int:
-    """How many such requests the service takes each second, for one actor and session."""
-    if operation == "CreateEvent":
-        return 5 if any("conversational" in item for item in params["payload"]) else 10
-    return 20 if operation == "ListEvents" else 5
-
 
 class Quota:
     """A slot is free again a second after its reply, so no delay on the way can bunch requests up at the service."""

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from ..errors import UsageError
 from ..manager.codec import Json
-from ..scenarios.catalog import Case
-from ..scenarios.runner import run_case
+from ..scenarios.runner import run_trial
 from ..scenarios.stage import FakeStage
+from ..scenarios.trials import Trial
 from . import behaviours
 
 
@@ -40,12 +40,12 @@ class _Stage(FakeStage):
         return len(self._fake.requests) + self.__looks + 1 + len(super().events())
 
 
-def rehearse_case(case: Case, manager: str) -> Rehearsed:
+def rehearse_trial(trial: Trial, manager: str) -> Rehearsed:
     def play() -> Rehearsed:
         stage = _Stage()
-        row = run_case(case, manager, stage=stage)
+        row = run_trial(trial, manager, stage=stage)
         if row["verdict"] == "error":  # its fake may still catch every client, and would then pass for the service
-            raise UsageError(f"the rehearsal of {case.scenario} broke, so nothing was sent: {row['detail']}")
+            raise UsageError(f"the rehearsal of {trial.bug} broke, so nothing was sent: {row['detail']}")
         return Rehearsed(row["verdict"], stage.requests())
 
     with ThreadPoolExecutor(1) as thread:  # a play runs event loops, and a notebook's thread already has one

@@ -1,36 +1,40 @@
 """A live run: planned and rehearsed without a request to AWS, then played by many sessions at once."""
 
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from importlib.metadata import version
-from math import inf
-from typing import Any
+from typing import Annotated, Any
 from uuid import uuid4
 
 from botocore.exceptions import BotoCoreError, ClientError
+from pydantic import Field
 
-from ..errors import UsageError
+from .. import access
+from ..errors import NUMBER, UsageError, checked
 from ..manager.codec import Json
-from ..scenarios.catalog import Case
-from ..scenarios.managers import load
-from ..scenarios.runner import run_case
-from ..sweep.jobs import case_label, import_folder, listed, printable
-from . import access, probe
+from ..scenarios.managers import import_folder, load
+from ..scenarios.rows import case_label, new_row
+from ..scenarios.runner import run_trial
+from ..scenarios.steps import Seconds
+from ..scenarios.trials import Trial, listed
+from . import probe
 from .behaviours import BEHAVIOURS, Inconclusive, observe
-from .cases import GAPS, live_cases
+from .cases import GAPS, live_trials
 from .lease import Lease, SharedSession, Stopped
-from .rehearsal import rehearse_behaviour, rehearse_case
+from .rehearsal import rehearse_behaviour, rehearse_trial
 from .stage import LiveStage
 
 MANAGERS = ("upstream", "fixed")
 PROBES = 30
 MAX_PROBES = 1000
 RATE = 10.0
+
+_Probes = Annotated[int, Field(ge=0, le=MAX_PROBES), NUMBER]
+_Rate = Annotated[float, Field(ge=1, allow_inf_nan=False), NUMBER]
 
 Job = Callable[[LiveStage], None]
 
@@ -67,21 +71,23 @@ class Plan:
     ) -> None:
         if not memory_id or not isinstance(memory_id, str):
             raise UsageError("a live run needs --memory-id")
-        if probes not in range(MAX_PROBES + 1):
-            raise UsageError(f"the number of probes is a whole number from 0 to {MAX_PROBES}, not {probes!r}")
-        if not (isinstance(rate, int | float) and 1 <= rate < inf):
-            raise UsageError(f"the rate is a number of requests a second, 1 or more, not {rate!r}")
-        cases, self.managers = live_cases(scenarios, gaps, batch_sizes), listed(managers) or list(MANAGERS)
-        for manager in self.managers:
-            _load(manager)
-        self.memory_id, self.probes, self.rate = memory_id, int(probes), rate
-        self.gaps = sorted(map(float, listed(gaps) or GAPS))
+        self.memory_id = memory_id
+        self.probes: int = checked("the number of probes", probes, _Probes)
+        self.rate: float = checked("the rate", rate, _Rate)
+        chosen, self.managers = live_trials(scenarios, gaps, batch_sizes), listed(managers) or list(MANAGERS)
+        for manager in filter(import_folder, self.managers):
+            load(manager)
+        self.gaps = sorted({float(checked("a gap", gap, Seconds)) for gap in listed(gaps) or GAPS})
         self.actor_id = f"agentcore-repro-{uuid4().hex}"
         self.versions = {"agentcore": version("bedrock-agentcore"), "strands": version("strands-agents")}
         with access.explained(memory_id, region):
             self.region = access.region_of(SharedSession(region_name=region), memory_id)
-        rehearse = cache(rehearse_case)
-        self.plays = {(c, name): rehearse(replace(c, gap_seconds=0), name) for c in cases for name in self.managers}
+        rehearse = cache(rehearse_trial)
+        self.plays = {
+            (trial, name): rehearse(replace(trial, scenario=replace(trial.scenario, gap=0)), name)
+            for trial in chosen
+            for name in self.managers
+        }
         self.behaviours = {name: rehearse_behaviour(name) for name in BEHAVIOURS}
 
     @property
@@ -92,7 +98,7 @@ class Plan:
         return 2 + self.probes * each_probe + sum(each.requests for each in rehearsed)
 
     def __str__(self) -> str:
-        waits = [case.gap_seconds for case, _ in self.plays] + (self.gaps if self.probes else [])
+        waits = [trial.scenario.gap for trial, _ in self.plays] + (self.gaps if self.probes else [])
         minutes = max(1, round((max(waits) + self.requests / self.rate) / 60))
         return (
             f"This run makes about {self.requests:,} requests to {self.memory_id} in {self.region}, "
@@ -105,15 +111,15 @@ class Plan:
         """Returns only once all that was written is deleted, or cannot be. Ctrl-C stops the run and not that."""
         lease = Lease(SharedSession(region_name=self.region), self.memory_id, self.actor_id, self.rate)
         lease.check_access()
-        rows: dict[tuple[Case, str], Json] = {}
+        rows: dict[tuple[Trial, str], Json] = {}
         answers: dict[str, Json] = {}
         samples: list[probe.Sample] = []
 
-        def play(case: Case, manager: str, stage: LiveStage) -> None:
-            row = self._row(case, manager, stage)
+        def play(trial: Trial, manager: str, stage: LiveStage) -> None:
+            row = self._row(trial, manager, stage)
             if not lease.stopped.is_set():
-                rows[case, manager] = row
-                say(f"[{len(rows)}/{len(self.plays)}] {case.scenario} ({case_label(row)}), {manager}: {row['verdict']}")
+                rows[trial, manager] = row
+                say(f"[{len(rows)}/{len(self.plays)}] {trial.bug} ({case_label(row)}), {manager}: {row['verdict']}")
 
         def compare(behaviour: str, stage: LiveStage) -> None:
             answer = self._compared(behaviour, stage)
@@ -125,7 +131,7 @@ class Plan:
                 for sample in probe.poll(stage, self.gaps):
                     samples.append(sample)  # one by one, so that a stop keeps them
 
-        longest_first = sorted(self.plays, key=lambda key: -key[0].gap_seconds)
+        longest_first = sorted(self.plays, key=lambda key: -key[0].scenario.gap)
         jobs: list[Job] = [poll] * self.probes
         jobs += [partial(play, *key) for key in longest_first] + [partial(compare, name) for name in self.behaviours]
         results = Results()
@@ -145,12 +151,12 @@ class Plan:
         results.requests, results.deleted, results.stopped_by = lease.requests, lease.deleted, lease.cause
         return results
 
-    def _row(self, case: Case, manager: str, stage: LiveStage) -> Json:
-        outcome = run_case(case, manager, stage=stage)
+    def _row(self, trial: Trial, manager: str, stage: LiveStage) -> Json:
+        outcome = run_trial(trial, manager, stage=stage)
         if stage.trouble and outcome["verdict"] == "fail":
             outcome |= {"verdict": "error", "detail": f"{stage.trouble}, so this proves nothing: {outcome['detail']}"}
-        row = {**asdict(case), **self.versions, "manager": manager, **outcome, "detail": printable(outcome["detail"])}
-        return row | {"crossed": False, "on_fake": self.plays[case, manager].answer}
+        on_fake = self.plays[trial, manager].answer
+        return new_row(trial.columns, self.versions, {"manager": manager, "on_fake": on_fake}, outcome)
 
     def _compared(self, behaviour: str, stage: LiveStage) -> Json:
         on_fake = self.behaviours[behaviour].answer
@@ -162,15 +168,6 @@ class Plan:
         except (LookupError, TypeError) as error:
             verdict, on_service = "disagrees", f"a reply of another shape ({error!r})"
         return {"behaviour": behaviour, "verdict": verdict, "fake": on_fake, "service": on_service}
-
-
-def _load(manager: str) -> None:
-    if folder := import_folder(manager):
-        sys.path.insert(0, str(folder))
-        try:
-            load(manager)
-        except Exception as error:
-            raise UsageError(f"cannot import {manager}: {error}") from None
 
 
 def _run_jobs(jobs: list[Job], lease: Lease, busy: int) -> None:

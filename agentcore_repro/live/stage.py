@@ -1,6 +1,7 @@
 """One session of a live run, as the player, the probe and the behaviour checks see it."""
 
 from collections.abc import Callable
+from threading import Thread
 from typing import Any
 
 import boto3
@@ -45,6 +46,6 @@ class LiveStage:
     def create_event(self, **params: Any) -> None:
         self.call("create_event", **params)
 
-    def settle(self) -> bool:
+    def settle(self) -> list[Thread]:
         """Other sessions' threads cannot be told from this one's, so no case that turns on it is run."""
-        return True
+        return []

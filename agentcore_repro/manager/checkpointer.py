@@ -3,13 +3,14 @@
 import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from strands.types.content import Message
 from strands.types.session import SessionAgent, SessionMessage, encode_bytes_values
 
 from . import drafts, window
 from .checkpoint import PARTS, Checkpoint, offset_in
-from .codec import NOT_STORED, Json, Unstorable, dumps
+from .codec import NOT_STORED, Json, Unstorable, dumps, placeholder
 from .drafts import Draft
 from .entry import Entry, Ref
 from .event_log import MARGIN
@@ -25,6 +26,11 @@ from .window import Held
 STATE_REFRESH = timedelta(minutes=1)
 
 
+class _Copy(NamedTuple):
+    whole: Json
+    placeholder: Message
+
+
 class Checkpointer:
     def __init__(self, store: Store, restore: Restore, held: Held, has_window: bool) -> None:
         self.store, self.agent_id = store, restore.transcript.agent_id
@@ -38,7 +44,7 @@ class Checkpointer:
         # For the next checkpoint
         self.is_changed = False
         self.touched: dict[str, int] = {}
-        self.copies: dict[Id, Json] = {}
+        self.copies: dict[Id, _Copy] = {}
         self.offloaded: dict[str, list[Id]] = {}
         self._is_current = restore.is_current
         self._saved_at = restore.newest.event["eventTimestamp"] if restore.newest else datetime.now(UTC)
@@ -87,7 +93,9 @@ class Checkpointer:
         self.removed, self.is_changed = removed, True
 
     def copy(self, stored: SessionMessage, note: Json) -> None:
-        self.copies[Id.parse(note["id"])] = drafts.copy(self.store.codec, stored, note)
+        self.copies[Id.parse(note["id"])] = _Copy(
+            drafts.copy(self.store.codec, stored, note), placeholder(stored.message)
+        )
 
     # Other writers
 
@@ -159,10 +167,22 @@ class Checkpointer:
         wanted = window.ids_in(self.held).union(*offloaded.values())
         copies = {id: copy for id, copy in (earlier["copies"] | self.copies).items() if id in wanted}
         data = snapshot | {"checkpoint": json.loads(dumps(replace(checkpoint, offloaded=offloaded).to_json()))}
-        draft = drafts.state(AGENT, data | {"copies": list(copies.values())})
+        draft = self._with_copies(data, list(copies.values()))
         draft.note = {"offloaded": offloaded, "copies": copies}
-        if copies:
-            draft.stand_in = lambda: drafts.state(AGENT, data | {"copies": []})
+        return draft
+
+    def _with_copies(self, data: Json, copies: list[_Copy]) -> Draft:
+        """If the service refuses it, each copy goes in a checkpoint of its own, so that only the culprit is lost."""
+
+        def with_placeholder() -> Draft:
+            outline = drafts.copy(self.store.codec, SessionMessage(copies[0].placeholder, 0), copies[0].whole)
+            return drafts.state(AGENT, data | {"copies": [outline]})
+
+        draft = drafts.state(AGENT, data | {"copies": [copy.whole for copy in copies]})
+        if len(copies) > 1:
+            draft.pieces = lambda: [self._with_copies(data, [copy]) for copy in copies]
+        elif copies:
+            draft.stand_in = with_placeholder
         return draft
 
     def _concerns(self, record: object) -> bool:

@@ -36,6 +36,7 @@ class Draft:
     awaits_verdict: bool = False  # a guardrail may still redact it
     went_unjudged: bool = False  # it had to go before the verdict, and so was kept from extraction
     stand_in: Callable[[], "Draft"] | None = None  # what to store if the service refuses this for good
+    pieces: Callable[[], list["Draft"]] | None = None  # or what to try one by one
     token: str = field(default_factory=lambda: secrets.token_hex(16))
     stored: Json = field(default_factory=dict)  # the event, once it is written
 

@@ -148,6 +148,10 @@ def _load(workings: Workings, follower: Follower, restore: Restore, loads_conver
     summary = follower.load_conversation(saved or deepcopy(follower.blank), removed) if loads_conversation else []
     if not restore.has_own_window or offset != restore.offset:
         entries = [*map(Entry, summary), *entries]
+    for message in summary:  # Strands knows its summary by the tracking id too, which an override may have dropped
+        for entry in entries:
+            if substance(entry.message) == substance(message):
+                entry.message = message
     entries = mending.mended(entries)
     for entry in entries:
         entry.mark_saved()

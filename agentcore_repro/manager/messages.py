@@ -53,6 +53,10 @@ def real_results(message: Any) -> list[str]:
     return [result["toolUseId"] for result in results if result.get("content") != _NO_RESULT]
 
 
+def is_interrupted(internal_state: Json) -> bool:
+    return bool(internal_state.get("interrupt_state", {}).get("activated"))
+
+
 def request_in(interrupt_state: Json) -> Message | None:
     """The tool request on which an interrupt waits. Older releases of Strands keep it in the context."""
     pending = interrupt_state.get("pending_tool_execution") or {}

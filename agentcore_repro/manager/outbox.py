@@ -1,7 +1,7 @@
 """Everything that a manager has yet to store, written behind the agent's back.
 
-Messages go one after another. A snapshot goes beside the last of them, since timestamps fix the order. Chores such as
-redactions come after both. Nothing leaves until it is stored: after a failure, the next message, flush or interval
+Messages go one after another. A snapshot goes beside the last of them, since timestamps fix the order. Follow-ups such
+as redactions come after both. Nothing leaves until it is stored: after a failure, the next message, flush or interval
 tries the same write again.
 """
 
@@ -26,10 +26,10 @@ from .ids import Id
 
 logger = logging.getLogger(__name__)
 
-MESSAGES, STATES, CHORES = "messages", "states", "chores"
+MESSAGES, STATES, FOLLOW_UPS = "messages", "states", "follow-ups"
 WRITES = (MESSAGES, STATES)
 
-Chore = Callable[[], None]
+FollowUp = Callable[[], None]
 Key = Hashable  # a newer snapshot with the same key supersedes one that is not stored yet
 
 
@@ -40,7 +40,7 @@ class _Job:
     drafts: list[Draft] = field(default_factory=list)
     writes: deque[Write] = field(default_factory=deque)
     key: Key | None = None
-    chore: Chore | None = None
+    follow_up: FollowUp | None = None
     is_running: bool = False
     was_asked: bool = False  # whoever asks during an attempt is owed one of their own
     failure: Exception | None = None
@@ -63,7 +63,7 @@ class Outbox:
         self._due = 0  # how much of the line may go; the rest waits for its batch to fill, or for a verdict
         self._states: dict[Key, Draft] = {}
         self._due_states: set[Key] = set()
-        self._chores: deque[Chore] = deque()
+        self._follow_ups: deque[FollowUp] = deque()
         self._jobs: dict[str, _Job] = {}
         self._waiters: list[_Waiter] = []
         self._refusal: Exception | None = None  # the next waiter is told, and no other
@@ -94,9 +94,9 @@ class Outbox:
                 self._due = max(self._due, self._ready())
             self._set_timer()
 
-    def put_chore(self, chore: Chore) -> None:
+    def put_follow_up(self, follow_up: FollowUp) -> None:
         with self._lock:
-            self._chores.append(chore)
+            self._follow_ups.append(follow_up)
             self._due, self._due_states = max(self._due, self._ready()), set(self._states)
             self._ask()
         self._advance()
@@ -113,7 +113,7 @@ class Outbox:
                 if draft.id == id:
                     self._line[index] = change(draft)
 
-    def flush(self, lanes: tuple[str, ...] = (*WRITES, CHORES)) -> Future[list[Json]]:
+    def flush(self, lanes: tuple[str, ...] = (*WRITES, FOLLOW_UPS)) -> Future[list[Json]]:
         """Send all of these lanes. The future has the events written, or a `SessionException`."""
         with self._lock:
             self._due = len(self._line)
@@ -154,7 +154,7 @@ class Outbox:
 
     @property
     def is_idle(self) -> bool:
-        return not (self._line or self._states or self._chores or self._jobs)
+        return not (self._line or self._states or self._follow_ups or self._jobs)
 
     def after_fork(self) -> None:
         """The child has none of the threads. What they were sending it sends again, with the same tokens."""
@@ -181,13 +181,18 @@ class Outbox:
             self._advance()
 
     def _do(self, job: _Job) -> list[Json]:
-        if job.chore:
-            job.chore()
+        if job.follow_up:
+            job.follow_up()
             return []
         try:
             return [self._send(job.drafts, job.writes)]
         except SessionException as error:
-            if status_of(error) not in (400, 413) or not job.drafts[0].stand_in:
+            if status_of(error) not in (400, 413):
+                raise
+            if pieces := job.drafts[0].pieces:
+                jobs = [_Job([piece], deque(writes_of([piece], job.writes[-1].time))) for piece in pieces()]
+                return [event for each in jobs for event in self._do(each)]
+            if not job.drafts[0].stand_in:
                 raise
             if len(job.drafts) > 1:  # only one of them may be at fault
                 self._split(job)
@@ -256,8 +261,8 @@ class Outbox:
             self._due_states.remove(key)
             batch = [self._states.pop(key)]
             self._jobs[STATES] = _Job(batch, deque(writes_of(batch, self._log.next_time())), key)
-        if self._chores and not self._jobs:
-            self._jobs[CHORES] = _Job(chore=self._chores.popleft())
+        if self._follow_ups and not self._jobs:
+            self._jobs[FOLLOW_UPS] = _Job(follow_up=self._follow_ups.popleft())
 
     def _answer_waiters(self) -> None:
         for waiter in list(self._waiters):
@@ -299,7 +304,7 @@ class Outbox:
     def _on_timer(self) -> None:
         with self._lock:
             self._timer = None
-            self._ask((CHORES,))
+            self._ask((FOLLOW_UPS,))
         self.release()
 
 

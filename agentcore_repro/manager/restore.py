@@ -14,7 +14,7 @@ from .checkpoint import PARTS, Count, Run, offset_in
 from .codec import Json
 from .entry import Entry, Ref
 from .ids import Id, Seen
-from .messages import request_in, without_cache_points
+from .messages import is_interrupted, request_in, without_cache_points
 from .records import Content, MessageRecord, StateRecord
 from .scan import Scan
 from .state import Values
@@ -109,8 +109,8 @@ class Restore:
 
     @cached_property
     def _request(self) -> Message | None:
-        interrupts = self.values["_internal_state"].data.get("interrupt_state", {})
-        return request_in(interrupts) if interrupts.get("activated") else None
+        internal = self.values["_internal_state"].data
+        return request_in(internal["interrupt_state"]) if is_interrupted(internal) else None
 
     # The history
 

@@ -55,13 +55,14 @@ class Scan:
 
     def back_to(self, first: Id) -> Iterator[Record]:
         """Every event that can hold or quote a message with this id or a later one, as records."""
-        event = None
+        event, has_passed = None, False
         for record in self:
             # A turn that was sent late stands above later ones, so an earlier id alone is not the end.
             is_before = isinstance(record, MessageRecord) and record.id < first and record.time < first.began
-            if is_before and record.event is not event:
+            if has_passed and is_before and record.event is not event:
                 return
             event = record.event
+            has_passed = has_passed or any(each.id == first for each in (record, *getattr(record, "copies", [])))
             yield record
 
     def after(self, time: int) -> Iterator[Record]:

@@ -67,7 +67,7 @@ class Store:
             unfinished = [
                 Redaction(agent_id, frozenset([record.id]), record.message, record.revision) for record in outdated
             ]
-            self.outbox.put_chore(partial(self._finish_redactions, scan.undeleted, unfinished))
+            self.outbox.put_follow_up(partial(self._finish_redactions, scan.undeleted, unfinished))
 
     def legacy(self, kind: str, owner: str) -> StateRecord | None:
         """State as releases before 1.3.0 kept it, under an actor of its own. It is read and left in place."""
@@ -114,9 +114,9 @@ class Store:
             self.outbox.put_state((MULTI_AGENT, id), lambda _: drafts.state(MULTI_AGENT, {"id": id, "state": state}))
 
     def redact(self, change: Redaction) -> None:
-        """What has not been sent never is. The chore then sees to every copy that was."""
+        """What has not been sent never is. The follow-up then sees to every copy that was."""
         stored = SessionMessage(change.replacement, 0)
-        self.codec.encode(stored)  # refuse here what the chore could never write
+        self.codec.encode(stored)  # refuse here what the follow-up could never write
 
         def redraft(old: Draft) -> Draft:
             new = self.draft(stored, old.note | {"revision": change.revision}, old.metadata)
@@ -124,7 +124,7 @@ class Store:
 
         for id in change.ids:
             self.outbox.redraft(id, redraft)
-        self.outbox.put_chore(partial(redaction.redact, self.log, self.codec, change))
+        self.outbox.put_follow_up(partial(redaction.redact, self.log, self.codec, change))
 
     def extract_after_all(self, draft: Draft) -> None:
         """Swap a message that had to go out before its guardrail's verdict for one that long-term memory may learn."""
@@ -135,7 +135,7 @@ class Store:
                 self.log.create(*writes_of([again], draft.stored["eventTimestamp"]))
                 self.log.delete(draft.stored["eventId"])
 
-        self.outbox.put_chore(swap)
+        self.outbox.put_follow_up(swap)
 
     def forget_task(self, id: str, task: Any) -> None:
         """Delete the superseded snapshots of an orchestrator that hold this task."""
@@ -147,7 +147,7 @@ class Store:
             redaction.discard(self.log, set(redaction.events_of(holding)))
 
         if self.persists:
-            self.outbox.put_chore(discard)
+            self.outbox.put_follow_up(discard)
 
     def delete_everything(self, agent_ids: Iterable[str]) -> None:
         self.outbox.flush().result()

@@ -5,42 +5,33 @@ from typing import Any
 
 import pandas as pd
 
-from ..scenarios.catalog import BY_CHANCE
+from ..scenarios.bugs import CaseClass
+from ..scenarios.trials import Choices
 from ..sweep import affected_ranges, boundaries
-from ..sweep.history import SERIES, SYMPTOM
+from ..sweep.history import SERIES, SYMPTOM, without_chance
+from ..sweep.pairs import pair_of
 from . import handover, plots, rows, words
 from .blocks import Findings, Plot, Table, code
+from .findings import findings_of
 
 
-def sweep(scenarios: Iterable[str], sdks: Iterable[str], managers: Iterable[str], *settings: Any) -> pd.DataFrame:
-    """Upstream on every pair and on the crossed ones, and the other managers on the newest."""
-    history = handover.sweep(scenarios, sdks, ["upstream"], *settings, cross=True)
+def sweep(scenarios: Choices, sdks: Iterable[str], managers: Iterable[str], *settings: Any) -> pd.DataFrame:
+    """The defects: upstream on every pair and on the crossed ones, and the other managers on the newest."""
+    history = handover.sweep(scenarios, sdks, ["upstream"], *settings, classes=[CaseClass.DEFECT], cross=True)
     others = [name for name in managers if name != "upstream"]
     if not others:
         return history
-    newest = rows.pair_in(rows.typical(_line(history)))
-    return rows.joined(history, handover.sweep(scenarios, [newest], others, *settings))
+    newest = rows.pairs(rows.decided(line(history)))[-1:] or pair_of(history)[-1:]
+    return rows.joined(history, handover.sweep(scenarios, newest, others, *settings, classes=[CaseClass.DEFECT]))
 
 
-def example(results: pd.DataFrame) -> rows.Row | None:
-    return rows.example(_line(results), case="fixed-lag", gap_seconds=150, batch_size=1)
+def findings(results: pd.DataFrame, scenarios: Choices = None) -> Findings:
+    has_history = len(rows.affected(rows.where(line(results), manager="upstream")))
+    return findings_of(line(results), scenarios, notes=_history(results) if has_history else [])
 
 
-def findings(results: pd.DataFrame) -> Findings:
-    upstream = rows.where(_line(results), manager="upstream")
-    lines = _history(results, upstream) if len(rows.failed(upstream)) else [words.score("upstream", upstream)]
-    lines += [words.score(manager, own) for manager, own in rows.by_manager(_line(results)) if manager != "upstream"]
-    return words.findings(lines, _line(results), example(results))
-
-
-def _history(results: pd.DataFrame, upstream: pd.DataFrame) -> list[str]:
-    failed, newest = rows.failed(upstream), rows.pairs(rows.decided(upstream))[-1]
-    ever, still = (len(some.drop_duplicates(SYMPTOM)) for some in (failed, rows.where(failed, pair=newest)))
-    lines = [
-        f"**{code('upstream')} shows {words.count(ever, 'symptom')} over "
-        f"{words.count(len(rows.pairs(upstream)), 'SDK pair')}, and {still} of them on the newest, {newest}.**"
-        + words.reported(upstream)
-    ]
+def _history(results: pd.DataFrame) -> list[str]:
+    lines = []
     stretches = affected_ranges(results)
     stretches = stretches.assign(batch_size=stretches["batch_sizes"].str.split(", ")).explode("batch_size")
     if len(back := stretches[stretches.duplicated(SERIES)].drop_duplicates(SYMPTOM)):
@@ -53,8 +44,8 @@ def _history(results: pd.DataFrame, upstream: pd.DataFrame) -> list[str]:
 
 
 def picture(results: pd.DataFrame) -> Plot:
-    line = _line(results)
-    return plots.grid(line, line["scenario"] + ": " + line["case"], "Symptom")
+    some = line(results)
+    return plots.grid(some, some["scenario"] + ": " + some["case"], "Symptom")
 
 
 def ranges(results: pd.DataFrame) -> Table:
@@ -87,5 +78,6 @@ def _titled(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns=lambda name: name.replace("_", " ").capitalize().replace("strands", "Strands"))
 
 
-def _line(results: pd.DataFrame) -> pd.DataFrame:
-    return results[~results["crossed"] & ~results["case"].isin(BY_CHANCE)]
+def line(results: pd.DataFrame) -> pd.DataFrame:
+    """The runs that date a fault."""
+    return without_chance(results[~results["crossed"]])

@@ -1,37 +1,33 @@
 """The cost report: what a manager adds to a request, by the length of the session."""
 
 import os
-import sys
-from typing import Any
+from typing import Annotated
 from unittest.mock import patch
 
 import pandas as pd
 from matplotlib.ticker import NullLocator
+from pydantic import Field
 
-from ..errors import UsageError
+from ..errors import NUMBER, checked
 from ..scenarios import cost
+from ..scenarios.rows import Row
+from ..scenarios.steps import BatchSize
 from ..sweep.interpreters import INSTALLED
-from ..sweep.jobs import import_folder
 from . import plots, rows, words
 from .blocks import Findings, Plot, Table, code
 
-MOST_MESSAGES = 100_000
+_Length = Annotated[int, Field(ge=0, le=100_000), NUMBER]
+_ToolCalls = Annotated[int, Field(ge=0, le=100), NUMBER]
+_Repeats = Annotated[int, Field(ge=1, le=1000), NUMBER]
 
 
 def measure(lengths: list[int], managers: list[str], tool_calls: int, batch_size: int, repeats: int) -> pd.DataFrame:
     """In this process, and so on the installed SDK, but with no AWS account in sight."""
-    limits: list[tuple[str, Any, int, int]] = [
-        *(("a length", length, 0, MOST_MESSAGES) for length in lengths),
-        ("tool_calls", tool_calls, 0, 100),
-        ("batch_size", batch_size, 1, 100),
-        ("repeats", repeats, 1, 1000),
-    ]
-    for name, value, low, high in limits:
-        if not isinstance(value, int) or not low <= value <= high:
-            raise UsageError(f"{name} is a whole number from {low} to {high:,}, not {value!r}")
-    folders = [str(folder) for folder in map(import_folder, managers) if folder]
-    with patch.dict(os.environ, INSTALLED.variables(), clear=True), patch("sys.path", [*folders, *sys.path]):
-        measured = cost.measure(sorted(lengths), managers, repeats, tool_calls=tool_calls, batch_size=batch_size)
+    lengths = sorted(checked("a length", length, _Length) for length in lengths)
+    tool_calls, batch_size = checked("tool_calls", tool_calls, _ToolCalls), checked("batch_size", batch_size, BatchSize)
+    repeats = checked("repeats", repeats, _Repeats)
+    with patch.dict(os.environ, INSTALLED.variables(), clear=True):
+        measured = cost.measure(lengths, managers, repeats, tool_calls=tool_calls, batch_size=batch_size)
     return pd.DataFrame(measured)
 
 
@@ -50,12 +46,12 @@ def findings(costs: pd.DataFrame) -> Findings:
     return Findings(lines)
 
 
-def _spent(row: rows.Row) -> str:
+def _spent(row: Row) -> str:
     reads = f"{words.count(round(row['reads']), 'read')} of {words.count(round(row['events_returned']), 'event')}"
     return f"{row['added_seconds'] * 1000:,.0f} ms ({reads}, {words.count(round(row['writes']), 'event')} written)"
 
 
-def _ratio(runs: dict[str, rows.Row]) -> str:
+def _ratio(runs: dict[str, Row]) -> str:
     upstream, fixed = (runs[name]["added_seconds"] if name in runs else 0 for name in ("upstream", "fixed"))
     return (
         f", {code('upstream')} waits {upstream / fixed:.1f} times as long as {code('fixed')}"

@@ -12,9 +12,12 @@ from typing import Any
 
 import pandas as pd
 
+from ..files import replace_file
+from ..scenarios.rows import Row
+from ..scenarios.trials import Choices
 from ..sweep import matrix
-from ..sweep.files import replace_file
 from ..sweep.interpreters import AGENTCORE, STRANDS
+from ..sweep.pairs import pair_of
 from ..sweep.results import write_results
 from . import rows, words
 from .blocks import Findings, Plot
@@ -56,7 +59,7 @@ def sweep(*args: Any, **options: Any) -> pd.DataFrame:
 def require_sound(results: pd.DataFrame) -> None:
     """Fail the notebook if the harness broke, or if the fixed manager fails or does not import where it should."""
     verdicts = results["verdict"]
-    should_import = rows.pair_of(results).isin(filter(rows.is_supported, rows.pairs(rows.decided(results))))
+    should_import = pair_of(results).isin(filter(rows.is_supported, rows.pairs(rows.decided(results))))
     is_wrong = (verdicts == "fail") | (verdicts == "incompatible") & should_import
     bad = results[(verdicts == "error") | (results["manager"] == "fixed") & is_wrong]
     if len(bad):
@@ -69,12 +72,14 @@ def publish(
     findings: Findings,
     table: pd.DataFrame,
     plot: Plot | None = None,
-    example: rows.Row | None = None,
+    example: Row | None = None,
     pairs: Iterable[str] | None = None,
+    scenarios: Choices = None,
 ) -> None:
     """Under `run`, hand over the comment's text, the CSV's rows, the main plot, and a failing row for `repro.py`.
 
-    `pairs` are the SDKs that ran: by default those in the table, or else the installed one.
+    `pairs` are the SDKs that ran: by default those in the table, or else the installed one. An example that
+    is not from the catalog needs the `scenarios` that were swept.
     """
     if DRAFT not in os.environ:
         return
@@ -82,8 +87,8 @@ def publish(
     write_results(table.astype(object).map(lambda cell: scrub(cell) if isinstance(cell, str) else cell), draft / "csv")
     if plot and plot.figure:
         (draft / "png").write_bytes(plot.png)
-    if example and rows.is_supported(rows.pair_in(example)):  # beside an older pair, uv would override the pins
-        replace_file(draft / "repro.py", scrub(repro_script(example)))
+    if example and rows.is_supported(pair_of(example)):  # beside an older pair, uv would override the pins
+        replace_file(draft / "repro.py", scrub(repro_script(example, scenarios)))
     pairs = list(pairs or (rows.pairs(table) if {"agentcore", "strands"} <= set(table) else Summary().pairs))
     summary = Summary(
         replace(findings, warning="")._repr_markdown_(), findings.warning, pairs, (draft / "repro.py").exists()

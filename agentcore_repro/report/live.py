@@ -14,6 +14,8 @@ from ..fake import FakeMemory, Misses
 from ..fake.loopback import on_loopback
 from ..live import Plan, Results
 from ..live.probe import READS
+from ..scenarios.catalog import BUGS
+from ..scenarios.rows import Row
 from ..sweep.results import to_frame
 from . import plots, rows, tables, words
 from .blocks import Findings, Plot, Table, code
@@ -78,7 +80,8 @@ def findings(run: Run) -> Findings:
     lines.append(line + "".join(f"\n    - {row['verdict'].capitalize()}: {code(row['behaviour'])}" for row in others))
     where = "on loopback" if run.is_practice else f"in {code(run.plan.region)}"
     lines.append(f"It made {results.requests:,} requests {where}, and then deleted its {results.deleted:,} events.")
-    warnings = [PRACTICE] * run.is_practice + [words.security(run.frame)]
+    bugs = [BUGS[name] for name in set(run.frame["scenario"]) if name in BUGS]
+    warnings = [PRACTICE if run.is_practice else "", words.security(bugs)]
     return Findings([*lines, *words.not_run(run.frame)], warning=" ".join(warnings).strip())
 
 
@@ -154,5 +157,5 @@ def behaviours(run: Run) -> Table:
     )
 
 
-def _interval(row: rows.Row) -> str:
+def _interval(row: Row) -> str:
     return f"{row['low']:.0%} to {row['high']:.0%}"

@@ -1,6 +1,7 @@
 """The notebooks that ship with the package, and their parameters."""
 
 import ast
+import re
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ class Notebook:
     title: str
     is_default: bool
     defaults: dict[str, Any]
+    numeric: set[str]  # the parameters whose empty default is annotated as a list of numbers
 
     @classmethod
     def read(cls, path: Path) -> "Notebook":
@@ -29,11 +31,13 @@ class Notebook:
         source = "\n".join(cell.source for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
         try:
             lines: list[Any] = ast.parse(source).body
-            defaults = {line.targets[0].id: ast.literal_eval(line.value) for line in lines}
+            names = [(line.target if hasattr(line, "target") else line.targets[0]).id for line in lines]
+            defaults = {name: ast.literal_eval(line.value) for name, line in zip(names, lines, strict=True)}
         except (AttributeError, SyntaxError, ValueError):
             raise UsageError(f"the parameters cell of {path.name} may hold only `name = literal` lines") from None
         title = notebook.cells[0].source.partition("\n")[0].lstrip("# ")
-        return cls(path, title, notebook.metadata.get("agentcore_repro", {}).get("default", False), defaults)
+        numeric = set(re.findall(r"^(\w+): list\[(?:int|float)\]", source, re.MULTILINE))
+        return cls(path, title, notebook.metadata.get("agentcore_repro", {}).get("default", False), defaults, numeric)
 
     @property
     def name(self) -> str:
@@ -42,7 +46,7 @@ class Notebook:
     def take(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         """Those that this notebook has, with text read as the type of its default."""
         return {
-            name: _typed(name, value, self.defaults[name])
+            name: _typed(name, value, self.defaults[name], 0 if name in self.numeric else "")
             for name, value in parameters.items()
             if name in self.defaults and value is not None
         }
@@ -70,14 +74,14 @@ def _is_ours(path: str) -> bool:
     return Path(path).resolve().parent == FOLDER.resolve()
 
 
-def _typed(name: str, value: Any, default: Any) -> Any:
+def _typed(name: str, value: Any, default: Any, sample_item: Any = "") -> Any:
     if isinstance(default, list):
         if isinstance(value, str):  # `0,150`, or a list as Python writes it
             value = [item for part in value.split(",") if (item := part.strip(" []'\""))]
         items = list(value) if isinstance(value, Iterable) else [value]
         if default and not items:
             raise UsageError(f"the parameter {name} needs at least one value")
-        return list(dict.fromkeys(_typed(name, item, default[0] if default else "") for item in items))
+        return list(dict.fromkeys(_typed(name, item, default[0] if default else sample_item) for item in items))
     if isinstance(value, str) and isinstance(default, bool):
         require_known(f"value of {name}", [value.lower()], ("true", "false"))
         return value.lower() == "true"

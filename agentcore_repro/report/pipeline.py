@@ -13,7 +13,7 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
 from ..errors import UsageError, require_known
-from ..sweep.files import replace_file, writable
+from ..files import replace_file, writable
 from . import handover, notebooks, pages
 from .notebooks import Notebook
 from .privacy import scrub_notebook

@@ -10,7 +10,9 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..sweep.history import PRECEDENCE
+from ..scenarios.rows import Row
+from ..sweep.history import OTHERWISE, PRECEDENCE, own_verdicts
+from ..sweep.pairs import pair_of
 from . import rows, words
 from .blocks import Plot
 
@@ -20,6 +22,7 @@ WIDTH = 9.5  # inches, to fill the page
 VERDICTS = {
     "all runs fail": ("X", "#7a2600", "#f2a474"),
     "some runs fail": ("x", RED, "#fde3d3"),
+    OTHERWISE: ("+", RED, "#ffffff"),
     "pass": (".", BLUE, "#e2eff8"),
     "unsupported": ("_", GREY, "#ffffff"),
     "incompatible": ("|", GREY, "#e8eaec"),
@@ -53,14 +56,17 @@ def legend(made: Figure) -> None:
     entries = {
         label: handle for each in made.axes for handle, label in zip(*each.get_legend_handles_labels(), strict=True)
     }
-    made.legend(entries.values(), entries, loc="outside upper center", ncols=len(entries), frameon=False)
+    if entries:
+        made.legend(entries.values(), entries, loc="outside upper center", ncols=len(entries), frameon=False)
 
 
 def grid(results: pd.DataFrame, labels: "pd.Series[str]", ylabel: str) -> Plot:
     """Verdicts with a line for each of the rows' labels, a column for each pair, and a panel for each manager."""
-    index, panels = labels.unique(), {}
+    results = counted if len(counted := rows.counted(results)) else results
+    results = results.assign(verdict=own_verdicts(results))
+    index, panels = labels[results.index].unique(), {}
     for manager, own in rows.by_manager(results):
-        cells = own.groupby([labels[own.index], rows.pair_of(own)])["verdict"].agg(_overall)
+        cells = own.groupby([labels[own.index], pair_of(own)])["verdict"].agg(_overall)
         panels[manager] = cells.unstack().reindex(index=index, columns=rows.pairs(own))
     widths = [len(panel.columns) for panel in panels.values()]
     is_dense = max(len(index), sum(widths)) > 30
@@ -76,12 +82,12 @@ def grid(results: pd.DataFrame, labels: "pd.Series[str]", ylabel: str) -> Plot:
     axes[0].set_ylabel(ylabel)
     made.supxlabel(words.SETTINGS["pair"], fontsize=10)
     legend(made)
-    return Plot(made, "Verdicts by release, oldest first. A cell holds its runs at every batch size and gap.")
+    return Plot(made, f"Verdicts by release, oldest first. A cell holds all the runs of its line. {words.COUNTED}")
 
 
 def _overall(verdicts: "pd.Series[str]") -> str:
     worst = min(verdicts, key=PRECEDENCE.index)
-    return worst if worst != "fail" else "some runs fail" if "pass" in set(verdicts) else "all runs fail"
+    return worst if worst != "fail" else "all runs fail" if set(verdicts) == {"fail"} else "some runs fail"
 
 
 def _draw_verdicts(axes: Axes, cells: np.ndarray, size: int) -> None:
@@ -99,12 +105,12 @@ def _draw_verdicts(axes: Axes, cells: np.ndarray, size: int) -> None:
     axes.spines[:].set_visible(False)
 
 
-def counts(results: pd.DataFrame, row: rows.Row, vary: tuple[str, ...] = ("pair", "batch_size")) -> Plot:
+def counts(results: pd.DataFrame, row: Row, vary: tuple[str, ...] = ("pair", "batch_size")) -> Plot:
     """Messages restored, stored and expected: one run, changed in one setting at a time, for each manager."""
     if rows.decided(results).empty:
         return Plot(None, words.NOTHING_RAN)
     lines = {setting: rows.beside(results, row, setting) for setting in vary}
-    lines = {setting: some.assign(pair=rows.pair_of(some)) for setting, some in lines.items()}
+    lines = {setting: some.assign(pair=pair_of(some)) for setting, some in lines.items()}
     managers = styles(results["manager"])
     widths = [some[setting].nunique() + 1 for setting, some in lines.items()]
     made, axes = figure(
@@ -126,7 +132,7 @@ def counts(results: pd.DataFrame, row: rows.Row, vary: tuple[str, ...] = ("pair"
         each.set_ylabel(f"{manager}\nmessages")
     legend(made)
     gap = f", gap {words.duration(row['gap_seconds'])}" if "gap_seconds" in vary else ""
-    base = f"{rows.pair_in(row)}{gap}, batch size {row['batch_size']}"
+    base = f"{pair_of(row)}{gap}, batch size {row['batch_size']}"
     when = "at the first restore that differs from the twin, or else at the last"
     return Plot(made, f"Messages in the case {row['case']}, {when}. Each panel changes one setting of {base}.")
 

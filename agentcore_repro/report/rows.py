@@ -5,28 +5,18 @@ from typing import Any
 
 import pandas as pd
 from packaging.requirements import Requirement
-from packaging.version import Version
 
-from ..scenarios.catalog import SCENARIOS, Case
-from ..sweep.history import DECIDED
+from ..scenarios.bugs import OWED, CaseClass
+from ..scenarios.catalog import BUGS
+from ..scenarios.rows import DECIDED, Row
 from ..sweep.interpreters import AGENTCORE, STRANDS
-
-Row = dict[Any, Any]
+from ..sweep.pairs import oldest_first, pair_of, sides
 
 CASE = ("scenario", "case", "batch_size", "gap_seconds", "seed")
 
 
-def pair_of(results: pd.DataFrame) -> "pd.Series[str]":
-    return results["agentcore"] + "/" + results["strands"]
-
-
-def release_order(pair: str) -> list[Version]:
-    return [Version(side) for side in pair.split("/") if side]
-
-
 def pairs(results: pd.DataFrame) -> list[str]:
-    """Oldest first."""
-    return sorted(set(pair_of(results)), key=release_order)
+    return oldest_first(pair_of(results))
 
 
 def where(results: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
@@ -45,28 +35,19 @@ def failed(results: pd.DataFrame) -> pd.DataFrame:
     return where(results, verdict="fail")
 
 
-def lost(results: pd.DataFrame) -> pd.DataFrame:
-    """The runs that restored no message although some were stored."""
-    return results[((results["restored"] == 0) & (results["unfiltered"] > 0)).fillna(False)]
+def counted(results: pd.DataFrame) -> pd.DataFrame:
+    """The defects and controls, and all of the fixed manager's runs. Results of version 0.1 have no classes."""
+    return results[results["class"].isin([*OWED, ""]) | (results["manager"] == "fixed")]
 
 
-def batching(results: pd.DataFrame) -> pd.DataFrame:
-    """The runs that restore another state, window or interrupt with batching, unless they do without it too."""
-    failures = results[results["detail"].str.contains("state is|window offset is|interrupt is")]
-    smallest = failures.groupby(["agentcore", "strands", "manager", "case"])["batch_size"].transform("min")
-    return failures[smallest > 1]
-
-
-def unstored(results: pd.DataFrame) -> pd.DataFrame:
-    """The runs on those pairs where no run stored a message."""
-    ran = decided(results)
-    most = ran.groupby(pair_of(ran))["unfiltered"].max().dropna()
-    return where(ran, pair=list(most.index[most == 0]))
+def affected(results: pd.DataFrame) -> pd.DataFrame:
+    """The runs of a defect in which its own symptom shows."""
+    return results[results["symptom"] & results["class"].isin([CaseClass.DEFECT, ""])]
 
 
 def is_supported(pair: str) -> bool:
     """Whether this package installs beside that pair."""
-    versions = dict(zip((AGENTCORE, STRANDS), pair.split("/"), strict=True))
+    versions = dict(zip((AGENTCORE, STRANDS), sides(pair), strict=True))
     needs = map(Requirement, requires("agentcore-repro") or [])
     return all(versions[need.name] in need.specifier for need in needs if need.name in versions)
 
@@ -77,31 +58,23 @@ def by_manager(results: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 
 def example(results: pd.DataFrame, **preferred: Any) -> Row | None:
     """The failing row to show, if there is one."""
-    failures = failed(results)
+    failures = failed(counted(results))
     return typical(failures, **preferred) if len(failures) else None
 
 
 def typical(results: pd.DataFrame, **preferred: Any) -> Row:
     """The row that tells most: it ran, and has the preferred values that can be had, on the newest pair."""
-    public = [name for name, entry in SCENARIOS.items() if not entry.is_leak]
-    wishes = [("verdict", list(DECIDED)), ("scenario", public), *preferred.items(), ("manager", "upstream")]
-    for column, value in wishes:
+    public = [name for name in set(results["scenario"]) if not (name in BUGS and BUGS[name].is_leak)]
+    telling = {"manager": "upstream", "class": CaseClass.DEFECT, "symptom": True}
+    for column, value in [("verdict", list(DECIDED)), ("scenario", public), *preferred.items(), *telling.items()]:
         if len(narrower := where(results, **{column: value})):
             results = narrower
     return where(results, pair=pairs(results)[-1]).to_dict("records")[0]
 
 
-def pair_in(row: Row) -> str:
-    return f"{row['agentcore']}/{row['strands']}"
-
-
-def case_of(row: Row) -> Case:
-    return Case(**{key: row[key] for key in CASE})
-
-
 def beside(results: pd.DataFrame, row: Row, vary: str = "") -> pd.DataFrame:
     """The same run with every manager, and with every `pair`, `batch_size` or `gap_seconds` if told to vary it."""
-    same = {"pair": pair_in(row)} | {key: row[key] for key in CASE}
+    same = {"pair": pair_of(row)} | {key: row[key] for key in CASE}
     return where(results, **{column: value for column, value in same.items() if column != vary})
 
 

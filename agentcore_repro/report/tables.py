@@ -5,8 +5,10 @@ from textwrap import shorten
 
 import pandas as pd
 
+from ..scenarios import trials
+from ..scenarios.rows import DECIDED, Row
+from ..scenarios.trials import Choices
 from ..sweep import trace
-from ..sweep.history import DECIDED
 from . import rows, words
 from .blocks import Table
 
@@ -18,7 +20,7 @@ def tally(some: pd.DataFrame) -> str:
     return ", ".join([*([f"✗ {failed} of {ran} fail" if failed else f"✓ {ran} pass"] if ran else []), *others])
 
 
-def outcome(row: rows.Row) -> str:
+def outcome(row: Row) -> str:
     """One cell for one run."""
     verdict: str = row["verdict"]
     return {"pass": "✓", "fail": f"✗ {words.first_difference(row)}"}.get(verdict, verdict)
@@ -42,7 +44,10 @@ def verdicts(results: pd.DataFrame) -> Table:
     def cells(some: pd.DataFrame) -> dict[str, str]:
         return {f"Batch {size}": tally(group) for size, group in some.groupby("batch_size")}
 
-    return Table(by_release(results, cells), "Runs on each pair, by batch size. Pairs that fare alike share a line.")
+    return Table(
+        by_release(rows.counted(results), cells),
+        f"Runs on each pair, by batch size. Pairs that fare alike share a line. {words.COUNTED}",
+    )
 
 
 def counts(results: pd.DataFrame, case: str) -> Table:
@@ -52,13 +57,15 @@ def counts(results: pd.DataFrame, case: str) -> Table:
         runs = some.sort_values("gap_seconds").to_dict("records")
         return {f"Gap {words.duration(run['gap_seconds'])}" if len(runs) > 1 else "Messages": pair(run) for run in runs}
 
-    def pair(run: rows.Row) -> str:
+    def pair(run: Row) -> str:
         if run["verdict"] not in DECIDED or run["restored"] is None:
             return outcome(run)
         found = f"{run['restored']} / {run['unfiltered']}"
         found += "" if run["expected"] == run["unfiltered"] else f", expected {run['expected']}"
         is_beside_counts = run["verdict"] == "fail" and run["restored"] == run["expected"]
-        return f"{'✓' if run['verdict'] == 'pass' else '✗'} {found}" + ", fails in another way" * is_beside_counts
+        return f"{'✓' if run['verdict'] == 'pass' else '✗'} {found}" + (
+            ", fails in another way" if is_beside_counts else ""
+        )
 
     sizes = rows.where(results, case=case).groupby("batch_size")
     lines = pd.concat(by_release(some, cells).assign(Batch=str(size)) for size, some in sizes)
@@ -68,21 +75,36 @@ def counts(results: pd.DataFrame, case: str) -> Table:
     return Table(frame, f"Messages restored / found by an unfiltered read, in the case {case}.")
 
 
-def cases(results: pd.DataFrame, meanings: dict[str, str]) -> Table:
-    """Each case of a scenario with what it does, and each manager's runs of it."""
+def cases(results: pd.DataFrame, scenarios: Choices = None) -> Table:
+    """Each case with what it does, and each manager's runs of it."""
+    bugs = trials.bugs_of(results["scenario"], scenarios)
     lines = [
-        {"Case": case, "What happens": meanings.get(str(case), "")}
+        {"Case": case if len(bugs) == 1 else f"{bug}/{case}", "Class": some["class"].iloc[0]}
+        | {"What happens": bugs[str(bug)].cases[str(case)].description}
         | {manager: tally(own) for manager, own in rows.by_manager(some)}
-        for case, some in results.groupby("case", sort=False)
+        for (bug, case), some in results.groupby(["scenario", "case"], sort=False)
     ]
-    return Table(pd.DataFrame(lines), "Runs by case, over all releases and settings.")
+    return Table(pd.DataFrame(lines), f"Runs by case, over all releases and settings. {words.CLASSES}")
 
 
-def requests(row: rows.Row | None, steps: int = 4, folded: bool = False) -> Table:
+def bugs(results: pd.DataFrame, scenarios: Choices = None) -> Table:
+    """Each kind of fault, with each manager's runs that count."""
+    known, lines = trials.bugs_of(results["scenario"], scenarios), []
+    for name, some in rows.counted(results).groupby("scenario", sort=False):
+        row = rows.example(some)
+        lines.append(
+            {"Kind": name, "What would go wrong": known[str(name)].title}
+            | {manager: tally(own) for manager, own in rows.by_manager(some)}
+            | {"A difference from the twin": words.first_difference(row) if row else ""}
+        )
+    return Table(pd.DataFrame(lines), f"Runs by kind of fault. {words.COUNTED}")
+
+
+def requests(row: Row | None, steps: int = 4, folded: bool = False, scenarios: Choices = None) -> Table:
     """Play a row's run again, and list what the service saw in its first few steps that made requests."""
     if row is None:
         return Table(pd.DataFrame(), words.NO_FAILURE)
-    played = trace(rows.case_of(row), rows.pair_in(row), row["manager"])
+    played = trace(row, scenarios=scenarios)
     made = pd.DataFrame(
         played.get("trace", []), columns=["step", "seconds", "operation", "asks", "status", "returned", "fault"]
     )

@@ -1,12 +1,16 @@
 """The verify report: what a candidate fixes, leaves and breaks."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from ..scenarios.managers import MANAGERS
+from ..scenarios import trials
+from ..scenarios.managers import MANAGERS, names_a_class
+from ..scenarios.rows import Row
 from ..sweep import verification
-from ..sweep.jobs import names_a_class
-from ..sweep.verification import NOT_RUN, SKIPPED, Verification
+from ..sweep.changes import NOT_RUN, SKIPPED
+from ..sweep.verification import Verification
 from . import handover, plots, rows, words
 from .blocks import Findings, Plot, Table, code
 
@@ -24,24 +28,24 @@ CHANGES = {
 _WORDING = {NOT_RUN: "Cannot run", SKIPPED: "Lacks the feature for", "keeps": "Still passes", "leaves": "Still fails"}
 
 
-def verify(target: str, scenarios: list[str], against: str, seed: int) -> Verification:
+def verify(target: str, scenarios: list[str], against: str, **options: Any) -> Verification:
     """Empty text is no choice, as in a parameters cell."""
-    return verification.verify(
-        target or None, scenarios, against=against or None, seed=seed, journal=handover.journal()
-    )
+    journal = handover.journal()
+    return verification.verify(target or None, scenarios, against=against or None, journal=journal, **options)
 
 
-def example(result: Verification) -> rows.Row | None:
-    return rows.example(result.table, change="breaks")
+def example(result: Verification) -> Row | None:
+    failures = rows.failed(result.table[list(map(result.is_failure, result.rows))])
+    return rows.typical(failures, change="breaks") if len(failures) else None
 
 
-def reproducible(result: Verification, target: str) -> rows.Row | None:
+def reproducible(result: Verification, target: str) -> Row | None:
     """The failure for `repro.py`. A script pins releases, so it cannot stand for a checkout, a wheel or a git URL."""
     is_pinned = target in ("", *MANAGERS) or names_a_class(target) or result.candidate.startswith("the released SDK")
     return example(result) if is_pinned else None
 
 
-def findings(result: Verification) -> Findings:
+def findings(result: Verification, scenarios: list[str] | None = None) -> Findings:
     table = result.table
     verdict = ["passes", "fails", "could not be judged"][result.exit_code]
     against = f", compared with {code(result.baseline)}" if result.baseline else ""
@@ -52,10 +56,15 @@ def findings(result: Verification) -> Findings:
             lines.append(
                 f"{_WORDING.get(change, change.capitalize())} {len(some)} of {words.count(len(table), 'case')}{names}."
             )
+    if spared := sum(row["verdict"] == "fail" and not result.counts(row) for row in result.rows):
+        lines.append(f"Of the failures, {spared} are upstream's limits or our promises, and do not count.")
+    if changed := [f"{name} {old:,} to {new:,}" for name, (old, new) in result.requests.items() if old != new]:
+        lines.append(f"Requests change over the cases that both ran: {words.listing(changed)}.")
     failed, row = rows.failed(table), example(result)
     actual = f"{code(words.first_difference(row))}, in {code(words.case_in(row))}." if row else ""
     affected = f"the candidate, on {words.span(failed, table)}." if row else ""
-    return Findings([*lines, words.SIMULATED], affected, words.TWIN, actual, words.security(table))
+    warning = words.security(trials.bugs_of(table["scenario"], scenarios).values())
+    return Findings([*lines, words.SIMULATED], affected, words.TWIN, actual, warning)
 
 
 def changes(result: Verification) -> Plot:
@@ -83,6 +92,7 @@ def differences(result: Verification, *wanted: str, of: str = "") -> Table:
         for (*_, detail), some in alike:
             more = f" and {len(some) - 1} more" if len(some) > 1 else ""
             case = words.case_in(some.to_dict("records")[0]) + more
-            lines.append({"Change": change if of else f"✗ {change}", "Case": case, "Difference": detail})
+            mark = change if of else f"✗ {change}"
+            lines.append({"Change": mark, "Case": case, "Class": some["class"].iloc[0], "Difference": detail})
     whose = "The baseline's" if of else "The candidate's"
     return Table(pd.DataFrame(lines), f"{whose} differences from the twin." if lines else "None.")

@@ -1,14 +1,17 @@
 """Sentences about a sweep's rows. Each is true of whatever was run."""
 
+import re
 from collections.abc import Iterable
+from html import escape
 from itertools import groupby
 
 import pandas as pd
 
-from ..scenarios.catalog import REPORTED, SCENARIOS
-from ..sweep.jobs import case_label
+from ..scenarios.bugs import Bug
+from ..scenarios.rows import Row, case_label
+from ..sweep.pairs import pair_of
 from . import rows
-from .blocks import Findings, code
+from .blocks import code
 
 SECURITY = (
     "The redaction scenario looks for a leak. A leak goes to AWS's security contact (aws-security@amazon.com) "
@@ -17,12 +20,19 @@ SECURITY = (
 SETTINGS = {"pair": "bedrock-agentcore / Strands", "gap_seconds": "Gap", "batch_size": "Batch size"}
 TWIN = "a restored agent equals its twin: the same agent, never restarted."
 SIMULATED = "The SDKs are real, the service is a fake, and any fault of it is injected. Nothing was run against AWS."
+CLASSES = "A control is what upstream gets right, a limit what it documents, and a promise is a stricter one of ours."
+COUNTED = "Upstream's documented limits and our stricter promises count only for the fixed manager."
 NO_FAILURE = "No run failed, so there is none to show."
 NOTHING_RAN = "No run reached a verdict, so there is nothing to show."
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def plain(text: str) -> str:
+    """Anyone's words in Markdown, where they stay text."""
+    return re.sub(r"([\\`*_\[\]#|~$])", r"\\\1", escape(" ".join(text.split()), quote=False))
 
 
 def listing(items: Iterable[object]) -> str:
@@ -61,21 +71,6 @@ def score(manager: str, own: pd.DataFrame) -> str:
     return f"{code(manager)} fails {len(failed):,} of {count(len(ran), 'run')}, on {reach(failed, own)}."
 
 
-def reported(own: pd.DataFrame) -> str:
-    """A nested list of where one manager has the three reported bugs: the symptom itself, then any other failure."""
-    text = ""
-    for name, pick in zip(REPORTED, (rows.lost, rows.batching, rows.unstored), strict=True):
-        runs = rows.where(own, scenario=name)
-        shown, failed = pick(runs), rows.failed(runs)
-        others = failed[~rows.pair_of(failed).isin(rows.pairs(shown))]
-        if len(failed):
-            text += (
-                f"\n    - {SCENARIOS[name].title} ({code(name)}): on {span(shown, own) if len(shown) else 'no pair'}."
-            )
-            text += f" The scenario fails in other ways on {span(others, own)}." if len(others) else ""
-    return text
-
-
 def not_run(results: pd.DataFrame) -> list[str]:
     """A line on the rows that have no verdict, if there are any."""
     reasons = {"incompatible": "do not install or import", "unsupported": "need a feature that the release lacks"}
@@ -88,42 +83,35 @@ def not_run(results: pd.DataFrame) -> list[str]:
 
 
 def affected(results: pd.DataFrame) -> str:
-    """The pairs on which upstream fails. Empty if it was not run."""
+    """The pairs on which upstream shows a defect's own symptom. Empty if it was not run."""
     upstream = rows.where(results, manager="upstream")
     if rows.decided(upstream).empty:
         return ""
-    failed = rows.failed(upstream)
-    return f"bedrock-agentcore/strands-agents {reach(failed, upstream)}." if len(failed) else "none of the pairs tried."
+    shown = rows.affected(upstream)
+    return f"bedrock-agentcore/strands-agents {reach(shown, upstream)}." if len(shown) else "none of the pairs tried."
 
 
-def case_in(row: rows.Row) -> str:
+def case_in(row: Row) -> str:
     return f"{row['scenario']} ({case_label(row)})"
 
 
-def run_of(row: rows.Row) -> str:
-    return f"{row['manager']} on {rows.pair_in(row)}, {case_in(row)}"
+def run_of(row: Row) -> str:
+    return f"{row['manager']} on {pair_of(row)}, {case_in(row)}"
 
 
-def first_difference(row: rows.Row) -> str:
+def first_difference(row: Row) -> str:
     """Without the step at which it showed."""
     first = row["detail"].split("; ")[0]
     return first.partition(": ")[2] if row["verdict"] == "fail" else first
 
 
-def actual(row: rows.Row | None) -> str:
+def actual(row: Row | None) -> str:
     return (
-        f"{code(first_difference(row))}, from {code(row['manager'])} on {rows.pair_in(row)}, in {case_in(row)}."
+        f"{code(first_difference(row))}, from {code(row['manager'])} on {pair_of(row)}, in {code(case_in(row))}."
         if row
         else ""
     )
 
 
-def findings(lines: list[str], results: pd.DataFrame, example: rows.Row | None, expected: str = TWIN) -> Findings:
-    """A report's own lines, and what every report on a sweep says after them."""
-    return Findings(
-        [*lines, *not_run(results), SIMULATED], affected(results), expected, actual(example), security(results)
-    )
-
-
-def security(results: pd.DataFrame) -> str:
-    return SECURITY if any(SCENARIOS[name].is_leak for name in set(results["scenario"])) else ""
+def security(bugs: Iterable[Bug]) -> str:
+    return SECURITY if any(bug.is_leak for bug in bugs) else ""

@@ -1,10 +1,14 @@
 """Scenarios as data, and the one player that holds a session manager to a never-restarted twin."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from .. import lazy
+from .bugs import Bug, Case, CaseClass
+from .differences import Kind
 from .steps import (
     Approve,
     Call,
+    Contract,
     Crash,
     DeleteSession,
     Extractable,
@@ -28,11 +32,15 @@ from .steps import (
 )
 
 if TYPE_CHECKING:
-    from .player import check, play
+    from .playing import check, play
 
 __all__ = [
     "Approve",
+    "Bug",
     "Call",
+    "Case",
+    "CaseClass",
+    "Contract",
     "Crash",
     "DeleteSession",
     "Extractable",
@@ -40,6 +48,7 @@ __all__ = [
     "Heal",
     "Image",
     "Inject",
+    "Kind",
     "Orchestrate",
     "Overlap",
     "ReadBack",
@@ -58,9 +67,4 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in ("check", "play"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from . import player  # needs Strands, which the catalog must do without
-
-    return getattr(player, name)
+__getattr__ = lazy.exports(__name__, playing=["check", "play"])  # they need Strands, which the catalog does without

@@ -1,4 +1,4 @@
-"""Real Strands agents for a scenario, and snapshots of them."""
+"""Real Strands agents for a scenario, and what they hold."""
 
 import asyncio
 import random
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from copy import deepcopy
+from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,8 +15,12 @@ from strands.agent.conversation_manager import SlidingWindowConversationManager,
 from strands.agent.state import AgentState
 
 from . import model
-from .checker import Json, Snapshot, comparable, without_context
+from .differences import Holdings, Json, comparable, without_context
 from .steps import Image, Repeat, Scenario, text_of
+
+BEFORE_MODEL_CALL: Any = getattr(hooks, "BeforeModelCallEvent", None) or resolve_name(
+    "strands.experimental.hooks:BeforeModelInvocationEvent"
+)
 
 
 def new_agent(scenario: Scenario, agent_id: str, manager: Any = None) -> Any:
@@ -33,7 +38,7 @@ def new_agent(scenario: Scenario, agent_id: str, manager: Any = None) -> Any:
         callback_handler=None,
     )
     if scenario.count:
-        agent.hooks.add_callback(_event("BeforeModelCallEvent", "BeforeModelInvocationEvent"), _count_model_call)
+        agent.hooks.add_callback(BEFORE_MODEL_CALL, _count_model_call)
     if has_interrupts():
         agent.hooks.add_callback(hooks.BeforeToolCallEvent, _ask_for_approval)
     return agent
@@ -84,20 +89,24 @@ def view(messages: list[Any]) -> list[Json]:
     return [{"role": message["role"], "content": deepcopy(message["content"])} for message in messages]
 
 
-def snapshot(agent: Any) -> Snapshot:
+def holdings(agent: Any) -> Holdings:
     saved = agent.conversation_manager.get_state()
     messages = comparable(view(agent.messages))
     summary = view([saved["summary_message"]])[0] if saved.get("summary_message") else None
     if summary not in messages:  # the app has taken it out
         summary = None
-    interrupts = getattr(agent, "_interrupt_state", None)
-    return Snapshot(
+    return Holdings(
         messages[1:] if summary and messages[:1] == [summary] else messages,
         agent.state.get(),
         saved["removed_message_count"],
         summary,
-        tuple(sorted(interrupts.interrupts)) if interrupts and interrupts.activated else (),
+        interrupts_of(agent),
     )
+
+
+def interrupts_of(agent: Any) -> tuple[str, ...]:
+    interrupts = getattr(agent, "_interrupt_state", None)
+    return tuple(sorted(interrupts.interrupts)) if interrupts and interrupts.activated else ()
 
 
 def record_added(agent: Any) -> list[Any]:
@@ -123,12 +132,6 @@ def copy_into(twin: Any, agent: Any) -> None:
 
 def _message(index: int, text: str) -> Any:
     return {"role": ("user", "assistant")[index % 2], "content": [{"text": text}]}
-
-
-def _event(name: str, older_name: str) -> Any:
-    from strands.experimental import hooks as experimental
-
-    return getattr(hooks, name, None) or getattr(experimental, older_name)
 
 
 def _count_model_call(event: Any) -> None:

@@ -1,16 +1,17 @@
 """Whatever one manager gets right, another must too, also where no twin can tell: in what other readers get."""
 
 import json
+from codecs import encode
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from .checker import Json
+from .differences import Json
 from .managers import Unsupported
 from .model import REDACTED
-from .player import play
+from .playing import play
 from .stage import FakeStage, requests_of
-from .steps import Inject, Scenario
+from .steps import Inject, Say, Scenario, Step
 
 
 @dataclass
@@ -19,11 +20,8 @@ class Baseline:
     right: int = 0  # how many scenarios it has got right
 
     def shortfalls(self, scenario: Scenario, candidate: Any) -> list[str]:
-        """Where the candidate does worse.
-
-        Faults strike by the request, so they never hit two managers alike; and placeholders differ by design.
-        """
-        if any(isinstance(step, Inject) or "odd" in getattr(step, "tools", ()) for step in scenario.steps):
+        """Where the candidate does worse."""
+        if not all(map(_is_comparable, scenario.steps)):
             return []
         theirs, ours = FakeStage(scenario.seed), FakeStage(scenario.seed)
         try:
@@ -44,10 +42,18 @@ class Baseline:
         return found
 
 
+def _is_comparable(step: Step) -> bool:
+    """Faults never hit two managers alike, placeholders differ by design, and no check sees a redacted image stay."""
+    if isinstance(step, Say):
+        return "odd" not in step.tools and not (step.redact and "image" in step.tools)
+    return not isinstance(step, Inject)
+
+
 def _said(events: Iterable[Json]) -> list[str]:
     """The role and content of each message in a conversational item, unless it is redacted or only reasoning."""
     texts = [i["conversational"]["content"]["text"] for e in events for i in e["payload"] if "conversational" in i]
-    records = [json.loads(text) for text in texts if text.startswith("{") and REDACTED not in text]
+    marks = REDACTED, encode(REDACTED, "rot13")  # as the subclass that encrypts stores it
+    records = [json.loads(text) for text in texts if text.startswith("{") and not any(mark in text for mark in marks)]
     messages = [record.get("message", record) for record in records]
     spoken = [message for message in messages if not _is_only_reasoning(message)]
     return [json.dumps([message["role"], message["content"]]) for message in spoken]

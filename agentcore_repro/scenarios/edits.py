@@ -11,6 +11,14 @@ def edit(agent: Any, kind: str, label: str, earlier: Any) -> None:
             agent.load_snapshot(earlier)
     elif prompts := [index for index, message in enumerate(agent.messages) if _is_prompt(message)]:
         _EDITS[kind](agent.messages, prompts, label)
+        _forget_a_removed_summary(agent)
+
+
+def _forget_a_removed_summary(agent: Any) -> None:
+    """Or Strands would go on counting it as one of the messages."""
+    saved = agent.conversation_manager.get_state()
+    if saved.get("summary_message") not in [None, *agent.messages]:
+        agent.conversation_manager.restore_from_session(saved | {"summary_message": None})
 
 
 def _undo(messages: list[Any], prompts: list[int], label: str) -> None:

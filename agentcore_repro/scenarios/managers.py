@@ -1,14 +1,21 @@
 """The managers that a scenario can be played on, by name."""
 
 import inspect
+import re
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from itertools import count
-from typing import Any
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
+from ..errors import UsageError
 from .overrides import OVERRIDES
-from .stage import Stage
 from .steps import Remember, Scenario
+
+if TYPE_CHECKING:
+    from .stage import Stage
 
 _SDK = "bedrock_agentcore.memory.integrations.strands"
 
@@ -25,10 +32,50 @@ class Unsupported(Exception):
     """The scenario needs a feature that this release does not have."""
 
 
-def load(manager: str) -> type:
+def names_a_class(name: str) -> bool:
+    return re.fullmatch(r"[\w.]+:[\w.]+", name) is not None
+
+
+def import_folder(manager: str) -> Path | None:
+    """Where a user's own manager is imported from; None for a built-in one."""
+    if manager in MANAGERS:
+        return None
+    if not names_a_class(manager):
+        raise UsageError(f"unknown manager {manager!r}; choose from {', '.join(MANAGERS)}, or give module:Class")
+    return Path.cwd()
+
+
+def load(manager: str) -> Any:
     """A manager's class, from a name in `MANAGERS` or from `module:Class`."""
-    module, _, name = MANAGERS.get(manager, manager).partition(":")
-    return getattr(import_module(module), name)
+    return load_class(manager) if import_folder(manager) else resolve_name(MANAGERS[manager])
+
+
+def load_class(name: str) -> Any:
+    """A user's `module:Class`, which may be in the current folder."""
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.insert(0, folder)
+    try:
+        return resolve_name(name)
+    except Exception as error:
+        raise UsageError(f"cannot import {name}: {one_line(error)}") from error
+
+
+def one_line(error: BaseException) -> str:
+    text = error.msg.split(" (")[0] if isinstance(error, ImportError) else str(error)  # without the file's path
+    return f"{type(error).__name__}: {' '.join(text.split())[:300]}"
+
+
+def config_class(name: str, *fields: str) -> Any:
+    """A class from the SDK's config module, which must have these fields."""
+    found = getattr(import_module(f"{_SDK}.config"), name)
+    if missing := set(fields) - found.model_fields.keys():
+        raise Unsupported(f"this release has no {', '.join(sorted(missing))}")
+    return found
+
+
+def require_converters(manager: Callable[..., Any]) -> None:
+    if not {"converter", "args", "arguments"} & inspect.signature(manager).parameters.keys():
+        raise Unsupported("this release takes no converter")
 
 
 def move_to_new_host(manager: Callable[..., Any]) -> None:
@@ -38,9 +85,8 @@ def move_to_new_host(manager: Callable[..., Any]) -> None:
             base._last_timestamp = None
 
 
-def factory(manager: Callable[..., Any], scenario: Scenario, stage: Stage) -> Callable[[], Any]:
+def factory(manager: Callable[..., Any], scenario: Scenario, stage: "Stage") -> Callable[[], Any]:
     """Makes a new manager for the stage's session, with the scenario's settings."""
-    config = import_module(f"{_SDK}.config")
     tags = count()
     recalls = any(isinstance(step, Remember) for step in scenario.steps)
     wanted = {
@@ -49,15 +95,13 @@ def factory(manager: Callable[..., Any], scenario: Scenario, stage: Stage) -> Ca
         "flush_interval_seconds": scenario.flush_interval,
         "filter_restored_tool_context": scenario.filter_tools,
         "metadata_provider": scenario.tagged and (lambda: {f"tag-{next(tags)}": "set"}),
-        "retrieval_config": recalls and {NAMESPACE: config.RetrievalConfig()},
+        "retrieval_config": recalls and {NAMESPACE: config_class("RetrievalConfig")()},
     }
     settings = {name: value for name, value in wanted.items() if value}
-    if missing := settings.keys() - config.AgentCoreMemoryConfig.model_fields.keys():
-        raise Unsupported(f"this release has no {', '.join(sorted(missing))}")
+    config = config_class("AgentCoreMemoryConfig", *settings)
     extra = {}
     if scenario.openai:
-        if not {"converter", "args"} & inspect.signature(manager).parameters.keys():
-            raise Unsupported("this release takes no converter")
+        require_converters(manager)
         extra["converter"] = import_module(f"{_SDK}.converters").OpenAIConverseConverter
     if scenario.subclass:
         if not isinstance(manager, type):
@@ -65,7 +109,7 @@ def factory(manager: Callable[..., Any], scenario: Scenario, stage: Stage) -> Ca
         manager = type(manager.__name__, (OVERRIDES[scenario.subclass], manager), {})
     where = {"memory_id": stage.memory_id, "actor_id": stage.actor_id, "session_id": stage.session_id}
     return lambda: manager(
-        config.AgentCoreMemoryConfig(**where, **settings),
+        config(**where, **settings),
         region_name=stage.region,
         boto_session=stage.boto_session(),
         **extra,

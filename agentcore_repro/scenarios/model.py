@@ -43,6 +43,10 @@ class ScriptedModel(Model):
         self.on_call: Callable[[], None] = lambda: None  # told of each call before it answers
         self.on_tool: Callable[[str], None] = lambda id: None  # told of each call as it runs
 
+    def load(self, script: list[Reply | Exception]) -> None:
+        """Begin a turn."""
+        self.script, self.sent, self.redacted = deque(script), [], []
+
     def update_config(self, **config: Any) -> None:
         pass
 

@@ -1,57 +1,33 @@
-"""The steps that go beyond turns and restarts: seeding, other writers, the reading API, orchestrators, voice."""
+"""The steps that go beyond turns and restarts: seeding, extraction, the reading API and orchestrators."""
 
 import json
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import singledispatch
+from importlib.metadata import version
 from typing import Any
 
 from strands.types.session import Session, SessionAgent, SessionMessage, SessionType
 
-from . import agents, checker, model, voice, writers
+from . import agents, checks, differences, model, stored
+from .differences import Difference, Kind
 from .managers import NAMESPACE, Unsupported
-from .player import Player
-from .stage import Refused
-from .steps import (
-    Call,
-    DeleteSession,
-    Extractable,
-    Foreign,
-    Orchestrate,
-    Overlap,
-    ReadBack,
-    Remember,
-    Step,
-    Stored,
-    UpstreamSays,
-    text_of,
-)
+from .player import Player, raised
+from .stage import Refused, requests_of
+from .steps import DeleteSession, Extractable, Foreign, Orchestrate, ReadBack, Remember, Stored, text_of
 
 
-@singledispatch
-def perform(step: Step, player: Player) -> None:
-    raise TypeError(f"{step!r} is not a step")
-
-
-@perform.register
-def _call(step: Call, player: Player) -> None:
-    voice.play_call(step, player)
-
-
-perform.register(Overlap, writers.overlap)
-perform.register(UpstreamSays, writers.upstream_says)
-
-
-@perform.register
-def _stored(step: Stored, player: Player) -> None:
-    pair = player.pair("default")
-    events = list(_upstream_events(pair.twin, player.stage.session_id, step))
+def seed(step: Stored, player: Player) -> None:
+    if version("bedrock-agentcore").startswith(("0.", "1.0.", "1.1.", "1.2.")) and not step.oldest_format:
+        raise Unsupported("this release cannot read the format of 1.3.0")
+    player.close_manager()
+    twins = player.twins_of("default")
+    events = list(_upstream_events(twins.twin, player.stage.session_id, step))
     start = time.time() - 60
     for index, event in enumerate(events):
         player.stage.create_event(**event, eventTimestamp=start + index / 1000)
-    player.restart()
+    twins.acknowledge()
 
 
 def _upstream_events(twin: Any, session_id: str, step: Stored) -> Iterator[dict[str, Any]]:
@@ -75,29 +51,26 @@ def _upstream_events(twin: Any, session_id: str, step: Stored) -> Iterator[dict[
         yield state("AGENT", "default", vars(SessionAgent.from_agent(twin)) | born, agentId="default")
 
 
-@perform.register
-def _foreign(step: Foreign, player: Player) -> None:
+def write_foreign_event(step: Foreign, player: Player) -> None:
     player.has_foreign_events = True
-    payload = [{"conversational": {"content": {"text": step.text}, "role": "USER"}}]
+    item = {"blob": step.text} if step.as_blob else {"conversational": {"content": {"text": step.text}, "role": "USER"}}
     with suppress(Refused):  # an outage hits other programs too
-        player.stage.create_event(payload=payload, eventTimestamp=time.time())
+        player.stage.create_event(payload=[item], eventTimestamp=time.time())
 
 
-@perform.register
-def _remember(step: Remember, player: Player) -> None:
+def remember(step: Remember, player: Player) -> None:
     player.fake.add_record(step.text, NAMESPACE.format(actorId=player.stage.actor_id))
     player.records.append(step.text)
 
 
-@perform.register
-def _extractable(step: Extractable, player: Player) -> None:
-    if not checker.holds(player.stage.events(), text_of(step.text), "conversational"):
-        player.report("text that fits a conversational item is in none, so it is never extracted")
+def look_for_extraction(step: Extractable, player: Player) -> None:
+    text = text_of(step.text)
+    found_as = stored.extracted_as(player.stage.events(), requests_of(player.stage), text)
+    player.report(checks.extracted_once(text, step.role, found_as))
 
 
-@perform.register
-def _read_back(step: ReadBack, player: Player) -> None:
-    said = [versions[-1] for _, versions in sorted(player.pair("default").said.items())]
+def read_back(step: ReadBack, player: Player) -> None:
+    said = [versions[-1] for _, versions in sorted(player.twins_of("default").said.items())]
     manager, session_id = player.open_manager(), player.stage.session_id
     reads = {
         f"list_messages(limit={step.limit}, offset={step.offset})": (
@@ -111,27 +84,25 @@ def _read_back(step: ReadBack, player: Player) -> None:
     }
     for name, (read, expected) in reads.items():
         try:
-            found = agents.view([stored.to_message() for stored in read()])
+            found = agents.view([each.to_message() for each in read()])
         except Exception as error:
-            player.report(f"{name} raised {type(error).__name__}")
+            player.report([replace(raised(error), words=f"{name} raised {type(error).__name__}")])
         else:
-            player.report(*(f"{name} gave {text}" for text in checker.message_differences(found, expected)))
+            player.report(differences.between(found, expected, f"{name} gave "))
 
 
-@perform.register
-def _delete_session(step: DeleteSession, player: Player) -> None:
+def delete_session(step: DeleteSession, player: Player) -> None:
     try:
         player.open_manager().delete_session(player.stage.session_id)
     except Exception as error:
         player.judge(error)
     player.close_manager()
     if left := player.stage.events():
-        player.report(f"delete_session left {len(left)} events")
-    player.pairs.clear()
+        player.report([Difference(Kind.CONTRACT, f"delete_session left {len(left)} events")])
+    player.twins.clear()
 
 
-@perform.register
-def _orchestrate(step: Orchestrate, player: Player) -> None:
+def orchestrate(step: Orchestrate, player: Player) -> None:
     twin, _ = _orchestrator(step.kind, player, None)
     if not hasattr(twin, "_interrupt_state"):
         raise Unsupported("this release cannot interrupt an orchestrator")
@@ -146,7 +117,8 @@ def _orchestrate(step: Orchestrate, player: Player) -> None:
         player.judge(error)
         return
     if found != expected or first.model.sent:
-        player.report(f"the {step.kind} did not resume: it ended with {found}, expected {expected}")
+        words = f"the {step.kind} did not resume: it ended with {found}, expected {expected}"
+        player.report([Difference(Kind.STATE, words)])
 
 
 def _orchestrator(kind: str, player: Player, manager: Any, is_resumed: bool = False) -> tuple[Any, Any]:

@@ -1,38 +1,44 @@
-"""One case of the catalog as a row of results. Runs inside an SDK's environment, which may be broken."""
+"""One trial as the outcome in a row of results. Runs inside an SDK's environment, which may be broken."""
 
-from typing import Any
+from dataclasses import asdict
 
 from . import managers
-from .catalog import Case, scenario_of
-from .managers import Unsupported
+from .differences import PROMISED
+from .managers import Unsupported, one_line
+from .rows import Row
 from .stage import Stage
+from .trials import Trial
+
+_SHOWN = 3  # differences in a row's detail
 
 
-def run_case(case: Case, manager: str, trace: bool = False, stage: Stage | None = None) -> dict[str, Any]:
-    """A crash of the harness is `error`: never a pass, and never held against the manager."""
+def run_trial(trial: Trial, manager: str, whole: bool = False, stage: Stage | None = None) -> Row:
+    """A crash of the harness is `error`: never a pass, and never held against the manager.
+
+    The `whole` outcome also has every difference and every request.
+    """
     try:
         manager_class = managers.load(manager)
     except Exception as error:
-        return _row("incompatible", _one_line(error))
+        return {"verdict": "incompatible", "detail": one_line(error.__cause__ or error)}
     try:
-        from .player import play
+        from .playing import play
 
-        outcome = play(scenario_of(case), manager_class, stage)
+        outcome = play(trial.scenario, manager_class, stage)
     except Unsupported as reason:
-        return _row("unsupported", str(reason))
+        return {"verdict": "unsupported", "detail": str(reason)}
     except Exception as error:
-        return _row("error", _one_line(error))
-    shown, hidden = outcome.differences[:3], len(outcome.differences[3:])
-    row = _row("fail" if shown else "pass", "; ".join(shown) + (f"; and {hidden} more" if hidden else ""))
-    row |= {name: getattr(outcome, name) for name in ("restored", "unfiltered", "expected")}
-    row["facts"] = dict(outcome.facts)
-    return row | ({"trace": outcome.trace, "differences": outcome.differences} if trace else {})
-
-
-def _row(verdict: str, detail: str) -> dict[str, Any]:
-    return {"verdict": verdict, "detail": detail, "restored": None, "unfiltered": None, "expected": None, "facts": {}}
-
-
-def _one_line(error: Exception) -> str:
-    text = error.msg.split(" (")[0] if isinstance(error, ImportError) else str(error)  # without the file's path
-    return f"{type(error).__name__}: {' '.join(text.split())[:300]}"
+        return {"verdict": "error", "detail": one_line(error)}
+    found = [each for each in outcome.found if each.kind not in PROMISED or each.kind in trial.symptom]
+    kinds, more = sorted({each.kind for each in found}), len(found[_SHOWN:])
+    row = {
+        "verdict": "fail" if found else "pass",
+        "kinds": " ".join(kinds),
+        "symptom": any(kind in trial.symptom for kind in kinds),
+        "detail": "; ".join(map(str, found[:_SHOWN])) + (f"; and {more} more" if more else ""),
+        "restored": outcome.restored,
+        "unfiltered": outcome.unfiltered,
+        "expected": outcome.expected,
+        "facts": {**outcome.facts, "requests": outcome.request_counts},
+    }
+    return row | {"differences": list(map(asdict, found)), "trace": outcome.trace} if whole else row

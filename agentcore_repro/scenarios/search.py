@@ -1,4 +1,4 @@
-"""Generated scenarios: a Hypothesis state machine draws steps, and the player holds the manager to the twin."""
+"""Generated scenarios: a Hypothesis state machine draws them, and a failing one is shrunk. It needs no SDK."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -9,12 +9,8 @@ import hypothesis
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
+from ..errors import UsageError
 from ..fake import ClockSkew, Errors, FixedLag, LostReplies, Misses, RateLimits, Refusals
-from . import agents
-from .baseline import Baseline
-from .managers import Unsupported
-from .player import Player, play
-from .source import as_python
 from .steps import (
     EDITS,
     SUBCLASSES,
@@ -58,32 +54,44 @@ _FAULTS = st.one_of(
 )
 
 
-def search(manager: str, examples: int, seed: int = 0, baseline: Baseline | None = None) -> str | None:
-    """Try this many scenarios. The first that fails comes back shrunk, as a script.
+Test = Callable[[Scenario], object]
 
-    With a baseline, a scenario also fails if the manager does worse than that one.
+
+def search(fails: Test, examples: int, seed: int = 0, is_fair: Test | None = None) -> Scenario | None:
+    """Try this many scenarios, and give the first that fails, shrunk.
+
+    With `is_fair`, each is first cut down to what that accepts. It then has no faults, which strike by the request and
+    so never hit two managers alike.
     """
-
-    def findings(scenario: Scenario) -> list[str]:
-        return play(scenario, manager).differences or (baseline.shortfalls(scenario, manager) if baseline else [])
-
-    if (failing := find_failure(manager, examples, seed, baseline)) is None:
-        return None
-    shrunk = shrink(failing, lambda scenario: bool(findings(scenario)))
-    return "".join(f"# {line}\n" for line in findings(shrunk)[:3]) + as_python(shrunk, manager)
+    if is_fair is None:
+        failing = next(filter(fails, generate(examples, seed)), None)
+        return failing and shrink(failing, fails)
+    parts = (_largest_part(scenario, is_fair) for scenario in generate(examples, seed, faults=False))
+    failing = next((part for part in parts if part.steps and fails(part)), None)
+    return failing and shrink(failing, lambda scenario: fails(scenario) and is_fair(scenario))
 
 
-def find_failure(manager: Any, examples: int, seed: int = 0, baseline: Baseline | None = None) -> Scenario | None:
-    left = examples
-    for level, share in _SHARES.items():
-        count = left if level == FAULTY else min(left, max(round(examples * share), _AT_LEAST * (level == PLAIN)))
+def _largest_part(scenario: Scenario, is_fair: Test) -> Scenario:
+    if is_fair(scenario):
+        return scenario
+    part = replace(scenario, steps=())
+    for step in scenario.steps:
+        if is_fair(longer := replace(part, steps=(*part.steps, step))):
+            part = longer
+    return part
+
+
+def generate(examples: int, seed: int = 0, faults: bool = True) -> Iterator[Scenario]:
+    left, last = examples, FAULTY if faults else SHARED
+    for level in range(last + 1):
+        share = max(round(examples * _SHARES[level]), _AT_LEAST if level == PLAIN else 0)
+        count = left if level == last else min(left, share)
         left -= count
-        if count and (failing := _explore(manager, level, count, seed, baseline)):
-            return failing
-    return None
+        if count:
+            yield from _draw(level, count, seed)[:count]
 
 
-def shrink(scenario: Scenario, fails: Callable[[Scenario], bool]) -> Scenario:
+def shrink(scenario: Scenario, fails: Test) -> Scenario:
     """Drop steps and settings for as long as it still fails. Far fewer plays than Hypothesis' own shrinker takes."""
     while simpler := next(filter(fails, _simpler(scenario)), None):
         scenario = simpler
@@ -95,7 +103,8 @@ def _simpler(scenario: Scenario) -> Iterator[Scenario]:
     for index in reversed(range(len(steps))):
         follows_skew = index > 0 and isinstance(getattr(steps[index - 1], "fault", None), ClockSkew)
         if not follows_skew:  # the crash that makes it another host
-            yield replace(scenario, steps=steps[:index] + steps[index + 1 :])
+            with suppress(UsageError):  # it would heal what is never injected
+                yield replace(scenario, steps=steps[:index] + steps[index + 1 :])
     yield from _defaults(scenario)
     for index, step in enumerate(steps):
         for plainer in [Restart()] if step == Crash() else _defaults(step):
@@ -108,31 +117,17 @@ def _defaults(value: Any) -> Iterator[Any]:
             yield replace(value, **{field.name: field.default})
 
 
-class _Found(BaseException):
-    """Ends the run at once; Hypothesis would replay an `Exception`."""
-
-
-def _explore(manager: Any, level: int, count: int, seed: int, baseline: Baseline | None) -> Scenario | None:
+def _draw(level: int, count: int, seed: int) -> list[Scenario]:
     class Sessions(RuleBasedStateMachine):
-        player: Player | None = None
+        scenario: Scenario | None = None
 
         @initialize(scenario=_settings(level))
         def start(self, scenario: Scenario) -> None:
-            first, self.steps = scenario.steps, list(scenario.steps)  # a manager is set to retrieve by its steps
+            self.scenario, self.steps = scenario, list(scenario.steps)
             self.faults: list[Any] = []
-            scenario = replace(scenario, steps=self.steps)
-            try:
-                self.player = Player(scenario, manager)
-            except Unsupported:  # an older release, without one of the settings
-                self.player = Player(Scenario(self.steps, window=scenario.window), manager)
-            for step in first:
-                self.player.do(step)
 
         def do(self, *steps: Step) -> None:
-            assert self.player
-            for step in steps:
-                self.steps.append(step)
-                self.player.do(step)
+            self.steps += steps
 
         @rule(turn=_turns(level))
         def say(self, turn: Say) -> None:
@@ -191,19 +186,14 @@ def _explore(manager: Any, level: int, count: int, seed: int, baseline: Baseline
             self.do(Heal(self.faults.pop(0)))
 
         def has_asked(self) -> bool:
-            """By the steps alone: what is drawn must not depend on how a race with a fault came out."""
             turns = [step for step in self.steps if isinstance(step, Say | Approve)]
             return any(isinstance(turn, Say) and "approve" in "".join(turn.tools) for turn in turns[-1:])
 
         def teardown(self) -> None:
-            if self.player:
-                with self.player:
-                    differences = self.player.finish().differences
-                if differences or (baseline and baseline.shortfalls(self.player.scenario, manager)):
-                    failures.append(self.player.scenario)
-                    raise _Found
+            if self.scenario:
+                drawn.append(replace(self.scenario, steps=self.steps))
 
-    failures: list[Scenario] = []
+    drawn: list[Scenario] = []
     settings = hypothesis.settings(
         max_examples=count,
         stateful_step_count=10,
@@ -213,9 +203,8 @@ def _explore(manager: Any, level: int, count: int, seed: int, baseline: Baseline
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
     )
-    with suppress(_Found):
-        run_state_machine_as_test(hypothesis.seed(seed)(Sessions), settings=settings)
-    return failures[0] if failures else None
+    run_state_machine_as_test(hypothesis.seed(seed)(Sessions), settings=settings)
+    return drawn
 
 
 def _settings(level: int) -> st.SearchStrategy[Scenario]:
@@ -239,7 +228,7 @@ def _settings(level: int) -> st.SearchStrategy[Scenario]:
 
 
 def _turns(level: int) -> st.SearchStrategy[Say]:
-    calls = ["lookup", "remember", "lookup+json", *(["approve", "lookup+approve"] if agents.has_interrupts() else [])]
+    calls = ["lookup", "remember", "lookup+json", "approve", "lookup+approve"]
     unusual = {
         "reply": st.sampled_from([None, None, None, ""]),
         "agent": st.sampled_from(["default", "default", "default", "second"]),

@@ -11,8 +11,7 @@ from unittest import mock
 import boto3
 
 from ..fake import ClockSkew, FakeMemory, Latency, Request
-
-Json = dict[str, Any]
+from .differences import Json
 
 
 class Refused(Exception):
@@ -38,8 +37,8 @@ class Stage(Protocol):
     def create_event(self, **params: Any) -> None:
         """Write an event as another program would; `eventTimestamp` is in epoch seconds."""
 
-    def settle(self) -> bool:
-        """Let background work finish, and tell whether it did."""
+    def settle(self) -> list[threading.Thread]:
+        """Let background work finish, and give the threads that do not."""
 
 
 class FakeStage:
@@ -54,6 +53,7 @@ class FakeStage:
         self.memory_id, self.region = self._fake.memory_id, self._fake.region
         self._session = self._fake.boto_session()
         self._threads = set(threading.enumerate())
+        self._stuck: set[threading.Thread] = set()
         self._clients: dict[tuple[str, str], Any] = {}
         self._exit = ExitStack()
 
@@ -94,14 +94,21 @@ class FakeStage:
         if reply.status != 201:
             raise Refused(f"could not seed an event: {reply.body!r}")
 
-    def settle(self, seconds: float = 2) -> bool:
+    def settle(self, seconds: float = 2) -> list[threading.Thread]:
+        """It waits neither for a timer that is set, nor again for a thread that did not end last time."""
         deadline = time.monotonic() + seconds
-        while started := set(threading.enumerate()) - self._threads - {threading.current_thread()}:
-            if time.monotonic() > deadline:
-                return False
-            if (thread := started.pop()).is_alive():
+        while True:
+            started = set(threading.enumerate()) - self._threads - {threading.current_thread()}
+            busy = {thread for thread in started - self._stuck if not _is_set_timer(thread)}
+            if not busy or time.monotonic() > deadline:
+                self._stuck |= busy
+                return list(started)
+            if (thread := busy.pop()).is_alive():
                 thread.join(0.05)
-        return True
+
+
+def _is_set_timer(thread: threading.Thread) -> bool:
+    return isinstance(thread, threading.Timer) and not thread.finished.is_set()
 
 
 def requests_of(stage: Stage) -> list[Request]:

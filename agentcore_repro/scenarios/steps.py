@@ -2,18 +2,49 @@
 
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, fields
-from typing import Any, Literal, dataclass_transform
+from typing import Annotated, Any, Literal, dataclass_transform
 
-from ..errors import require_known
+from pydantic import AfterValidator, Field, InstanceOf
+from pydantic_core import core_schema
+
+from ..errors import NUMBER, UsageError, checked, require_known
 from ..fake import Fault
 
 TOOLS = ("lookup", "long", "json", "image", "remember", "approve", "odd")
 EDITS = ("undo", "clear", "insert", "swap", "reword", "pin", "rewind")
 SUBCLASSES = ("copies", "threads", "encrypts")
 UNSTORABLE = "unstorable"  # a message with this word may raise once, and come back as a placeholder
+DAY = 86_400
+
+Count = Annotated[int, Field(ge=0, le=100_000_000), NUMBER]
+Seconds = Annotated[int | float, Field(ge=0, le=365 * DAY), NUMBER]
+BatchSize = Annotated[int, Field(ge=1, le=100), NUMBER]
+Seed = Annotated[int, Field(gt=-(2**63), lt=2**63), NUMBER]
+Name = Annotated[str, Field(min_length=1)]
+
+
+def _known_tools(rounds: tuple[str, ...]) -> tuple[str, ...]:
+    require_known("tool", [name for calls in rounds for name in calls.split("+")], TOOLS)
+    if any(calls.count("+") >= 6 for calls in rounds):
+        raise ValueError("a round has at most six calls")
+    return rounds
+
+
+Rounds = Annotated[tuple[str, ...], AfterValidator(_known_tools)]
 
 
 class Value:
+    def __post_init__(self) -> None:
+        """Refuse what could only fail later, and turn lists into tuples so that every value can be hashed."""
+        for field in fields(self):  # type: ignore[arg-type]
+            if (value := getattr(self, field.name)) is not field.default:
+                value = checked(f"{field.name} in {type(self).__name__}", value, field.type)
+                object.__setattr__(self, field.name, value)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> Any:
+        return core_schema.is_instance_schema(cls)  # it was checked when it was made
+
     def __repr__(self) -> str:
         values = [(field, getattr(self, field.name)) for field in fields(self)]  # type: ignore[arg-type]
         shown = [
@@ -34,14 +65,14 @@ class Repeat(Value):
     """Long text."""
 
     text: str
-    times: int
+    times: Count
 
 
 @_value
 class Image(Value):
     """An attachment of this many bytes."""
 
-    size: int
+    size: Count
 
 
 class Step(Value):
@@ -59,8 +90,8 @@ class Say(Step):
 
     prompt: str | Repeat | tuple[str | Repeat | Image, ...] | None = None
     reply: str | Repeat | None = None
-    tools: tuple[str, ...] = ()
-    agent: str = "default"
+    tools: Rounds = ()
+    agent: Name = "default"
     thinks: bool = False  # reasoning and text come with every reply and tool call
     redact: bool = False  # a guardrail redacts the last user message: the prompt, or the last tool results
     overflow: bool = False  # the context window overflows once
@@ -69,7 +100,7 @@ class Say(Step):
     edit: str | None = None
 
     def __post_init__(self) -> None:
-        require_known("tool", [name for calls in self.tools for name in calls.split("+")], TOOLS)
+        super().__post_init__()
         require_known("edit", [self.edit] if self.edit else [], EDITS)
 
 
@@ -77,7 +108,7 @@ class Say(Step):
 class Approve(Step):
     """Answer the pending interrupt, if there is one. `Say` does so too before it speaks."""
 
-    agent: str = "default"
+    agent: Name = "default"
     redact: bool = False
 
 
@@ -95,44 +126,44 @@ class Crash(Step):
 class Switch(Step):
     """Another process serves the next turns. Each keeps its manager and its agents until a restart."""
 
-    process: int  # 0 is the first
+    process: Count  # 0 is the first
 
 
 @_value
 class Overlap(Step):
     """While one turn waits for its model, or for its tool if it has one, another process serves a whole turn."""
 
-    tools: tuple[str, ...] = ()
-    other_tools: tuple[str, ...] = ()
+    tools: Rounds = ()
+    other_tools: Rounds = ()
 
 
 @_value
 class UpstreamSays(Step):
     """One request is served by upstream's manager, as in a rolling deploy."""
 
-    tools: tuple[str, ...] = ()
+    tools: Rounds = ()
 
 
 @_value
 class Wait(Step):
-    seconds: float
+    seconds: Seconds
 
 
 @_value
 class Inject(Step):
-    fault: Fault
+    fault: InstanceOf[Fault]
 
 
 @_value
 class Heal(Step):
-    fault: Fault
+    fault: InstanceOf[Fault]
 
 
 @_value
 class Stored(Step):
     """Start from a session of this many turns in upstream's format, or in its format before 1.3.0."""
 
-    turns: int
+    turns: Count
     oldest_format: bool = False
 
 
@@ -141,6 +172,7 @@ class Foreign(Step):
     """Another program writes plain text into the session."""
 
     text: str
+    as_blob: bool = False
 
 
 @_value
@@ -152,17 +184,25 @@ class Remember(Step):
 
 @_value
 class Extractable(Step):
-    """Check that this text is in a conversational item, where long-term memory can learn from it."""
+    """Check that long-term memory gets this text once, as said by this role."""
 
     text: str | Repeat
+    role: Literal["user", "assistant"] = "user"
+
+
+@_value
+class Contract(Step):
+    """Call the manager's own methods, and check what its docs promise: `module.function` in `contracts`."""
+
+    name: Annotated[str, Field(pattern=r"^\w+\.\w+$")]
 
 
 @_value
 class ReadBack(Step):
     """Check `list_messages` and `read_message` against what was said."""
 
-    limit: int
-    offset: int
+    limit: Count
+    offset: Count
 
 
 @_value
@@ -183,8 +223,8 @@ class Turn(Value):
 
     role: Literal["user", "assistant", "reasoning"]
     text: str
-    starts: float
-    finishes: float | None
+    starts: Seconds
+    finishes: Seconds | None
 
 
 @_value
@@ -192,7 +232,7 @@ class Call(Step):
     """A voice call with a `BidiAgent`; what it stored is then restored by another."""
 
     turns: tuple[Turn, ...]
-    ends_with: Literal["stop", "close"] = "stop"
+    ends_with: Literal["stop", "close", "crash"] = "stop"  # close() follows the stop, comes before it, or never
     slow_writes: bool = False  # no write completes until the reply's audio has been heard
 
 
@@ -200,22 +240,27 @@ class Call(Step):
 class Scenario(Value):
     """Steps and settings. Every scenario ends with a restart, one more turn and another restart."""
 
-    steps: Sequence[Step]
-    batch_size: int = 1
-    window: int | None = None  # Strands' default if None
+    steps: Annotated[Sequence[Step], AfterValidator(tuple)]
+    batch_size: BatchSize = 1
+    window: Count | None = None  # Strands' default if None
     summarize: bool = False  # on overflow, in place of the sliding window
     count: bool = True  # a hook counts model calls in the agent's state
     preload: tuple[str, ...] = ()  # the first agent's `messages=`, user first
     async_mode: bool = False
-    flush_interval: float | None = None
+    flush_interval: Annotated[float, Field(gt=0, le=DAY), NUMBER] | None = None
     filter_tools: bool = False
     openai: bool = False  # upstream's OpenAI converter
     tagged: bool = False  # each message has a metadata key of its own
-    seed: int = 0
+    seed: Seed = 0
     subclass: str | None = None  # from `SUBCLASSES`: the app overrides the manager's methods
+    gap: Seconds = 0  # of virtual time before each restart
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_known("subclass", [self.subclass] if self.subclass else [], SUBCLASSES)
+        for index, step in enumerate(self.steps):
+            if isinstance(step, Heal) and Inject(step.fault) not in self.steps[:index]:
+                raise UsageError(f"{step!r} heals a fault that no earlier step injects")
 
 
 def text_of(part: str | Repeat) -> str:

@@ -4,7 +4,8 @@ import json
 from bisect import bisect_right
 
 from ..fake import Request
-from .checker import Json, describe, state_type
+from .differences import Json, describe
+from .stored import state_type, text_in
 
 
 def rows(requests: list[Request], steps: list[tuple[int, str]]) -> list[Json]:
@@ -31,7 +32,7 @@ def _asks(request: Request) -> str:
             f"{each['left']['metadataKey']}={each.get('right', {}).get('metadataValue', {}).get('stringValue')}"
             for each in params.get("filter", {}).get("eventMetadata", [])
         ]
-        is_legacy = params["actorId"].startswith(("session_", "agent_"))
+        is_legacy = params.get("actorId", "").startswith(("session_", "agent_"))
         return (
             f"filtered: {', '.join(wanted)}"
             if wanted
@@ -46,9 +47,8 @@ def _asks(request: Request) -> str:
 
 
 def _item(item: Json) -> str | None:
-    text = item["conversational"]["content"]["text"] if "conversational" in item else item.get("blob", "")
     try:
-        value = json.loads(text)
+        value = json.loads(text_in(item))
         if isinstance(value, list):
             value = json.loads(value[0])
         if "conversation_manager_state" not in value:

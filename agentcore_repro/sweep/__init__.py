@@ -1,7 +1,8 @@
 """Run scenarios on real SDK releases and on candidate fixes, each in an environment and a process of its own."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from .. import lazy
 
 if TYPE_CHECKING:
     from .history import affected_ranges as affected_ranges
@@ -17,16 +18,10 @@ if TYPE_CHECKING:
     from .verification import verify as verify
 
 # Loaded on first use, because `verify` works on the base install, which has neither pandas nor uv.
-_EXPORTS = {
-    ".history": ("affected_ranges", "boundaries", "symptom_verdicts"),
-    ".matrix": ("DEFAULT_SDKS", "environment", "sweep", "trace"),
-    ".results": ("read_results", "write_results"),
-    ".verification": ("Verification", "verify"),
-}
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _EXPORTS.items():
-        if name in names:
-            return getattr(import_module(module, __name__), name)
-    raise AttributeError(name)
+__getattr__ = lazy.exports(
+    __name__,
+    history=["affected_ranges", "boundaries", "symptom_verdicts"],
+    matrix=["DEFAULT_SDKS", "environment", "sweep", "trace"],
+    results=["read_results", "write_results"],
+    verification=["Verification", "verify"],
+)

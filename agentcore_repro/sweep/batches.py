@@ -6,19 +6,25 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import Annotated, Any
 
-from ..errors import UsageError
+from pydantic import Field
+
+from ..errors import NUMBER, UsageError, checked
+from ..scenarios.managers import import_folder
+from ..scenarios.rows import Row
 from . import fingerprints
-from .interpreters import Unavailable, Worker, WorkerFailed
-from .jobs import TIMEOUT, Job, Row, import_folder
+from .interpreters import Unavailable, Worker
+from .jobs import TIMEOUT, Job, Timeout
 from .journal import Journal
-from .processes import Family, current_family
+from .processes import ProcessGroup, current_group
 
 SMALLEST_SHARE = 8  # fewer cases than this do not pay for loading the SDK once more
+
+_Workers = Annotated[int, Field(ge=1), NUMBER]
 
 Finished = tuple[Job, str, Row]  # with the fingerprint of the harness that ran it
 
@@ -39,7 +45,7 @@ class Line:
 
     def __init__(self, remote: bool = False) -> None:
         self.remote = remote
-        self.family = Family()
+        self.group = ProcessGroup()
         self.news: SimpleQueue[Finished | Future[list[Finished]]] = SimpleQueue()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -52,30 +58,29 @@ def run_jobs(
     executor: Executor | None = None,
     workers: int | None = None,
     journal: str | Path | None = None,
+    journaled: Sequence[Job] | None = None,
     timeout: float = TIMEOUT,
     on_row: Callable[[], object] = lambda: None,
 ) -> list[Row]:
-    """One row for each job, in the jobs' order."""
-    if not 0 < timeout < 1e6:
-        raise UsageError(f"the timeout must be above 0 and below 1,000,000 seconds, not {timeout:g}")
-    if workers is not None and workers < 1:
-        raise UsageError(f"the number of workers must be at least 1, not {workers}")
-    workers = workers or _cores()
+    """One row for each job, in the jobs' order. The journal is for all of them, or for the `journaled`."""
+    timeout = checked("the timeout", timeout, Timeout)
+    workers = _cores() if workers is None else checked("the number of workers", workers, _Workers)
+    is_journaled = set(jobs if journaled is None else journaled).__contains__
     harness = fingerprints.of_harness()
     rows: dict[Job, Row] = {}
     with ExitStack() as stack:
         book = stack.enter_context(closing(Journal(journal))) if journal else None
         for job in jobs:
-            if book and (row := book.find(job, harness)):
+            if book and is_journaled(job) and (row := book.find(job, harness)):
                 rows[job] = row
                 on_row()
-        shares = _share_out([job for job in jobs if job not in rows], workers)
+        shares = _share_out([job for job in dict.fromkeys(jobs) if job not in rows], workers)
         batches = [Batch(share, import_folder(share[0].manager), timeout, harness) for share in shares]
         executor = executor or stack.enter_context(ThreadPoolExecutor(workers))
         for job, ran_by, row in stack.enter_context(closing(_finish(batches, executor))):
             if job not in rows:
                 rows[job] = row
-                if book:
+                if book and is_journaled(job):
                     book.add(job, ran_by, row)
                 on_row()
     return [rows[job] for job in jobs]
@@ -122,7 +127,7 @@ def _finish(batches: list[Batch], executor: Executor) -> Generator[Finished, Non
     finally:
         for future in pending:
             future.cancel()
-        line.family.end()
+        line.group.end()
 
 
 def run_batch(batch: Batch, line: Line) -> list[Finished]:
@@ -131,18 +136,14 @@ def run_batch(batch: Batch, line: Line) -> list[Finished]:
     if line.remote and harness != batch.harness:
         raise UsageError("the executor's machines have another version of agentcore-repro; install the same on all")
     finished = []
-    token = current_family.set(line.family)
+    token = current_group.set(line.group)
     try:
         with batch.jobs[0].sdk.open() as interpreter, Worker(interpreter, batch.folder) as worker:
             for job in batch.jobs:
-                try:
-                    outcome = worker.call("run_case", batch.timeout, case=asdict(job.case), manager=job.manager)
-                except WorkerFailed as error:
-                    outcome = {"verdict": "error", "detail": str(error)}
-                finished.append((job, harness, job.row(**outcome, **worker.versions)))
+                finished.append((job, harness, job.run(worker, batch.timeout)))
                 line.news.put(finished[-1])
     except Unavailable as error:
         return [(job, harness, job.row(verdict=error.verdict, detail=str(error))) for job in batch.jobs]
     finally:
-        current_family.reset(token)
+        current_group.reset(token)
     return finished

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,14 +11,15 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from .installer import InstallError, Unsatisfiable, cache_folder, uv
+from .cache import cache_folder
+from .installer import InstallError, Unsatisfiable, uv
 from .interpreters import AGENTCORE, STRANDS, Interpreter, Unavailable
 
 PYTHON = "Scripts/python.exe" if os.name == "nt" else "bin/python"
 
 
 @dataclass(frozen=True)
-class Pair:
+class SdkPair:
     """A published bedrock-agentcore with a published strands-agents."""
 
     agentcore: str
@@ -29,9 +30,8 @@ class Pair:
         return f"{self.agentcore}/{self.strands}"
 
     @property
-    def python(self) -> Path:
-        name = f"agentcore-{self.agentcore}-strands-{self.strands}-{sys.implementation.cache_tag}"
-        return cache_folder("environments") / name / PYTHON
+    def _name(self) -> str:
+        return f"agentcore-{self.agentcore}-strands-{self.strands}"
 
     def versions(self) -> dict[str, str]:
         return {"agentcore": self.agentcore, "strands": self.strands}
@@ -40,23 +40,13 @@ class Pair:
         return f"{self} {sys.implementation.cache_tag}"
 
     def build(self) -> Path:
-        """The pair's interpreter. Its folder appears in the cache whole, by one rename, or not at all."""
-        home = self.python.parents[1]
-        if not self.python.exists():
-            with FileLock(cache_folder("locks") / home.name):
-                if not self.python.exists():
-                    # What a killed build left, or an environment whose base Python is gone.
-                    for leftover in [home, *cache_folder("scratch").glob(f"{home.name}.*")]:
-                        shutil.rmtree(leftover, ignore_errors=True)
-                    with scratch_environment(home.name) as python:
-                        self._install(python)
-                        python.parents[1].rename(home)
-        return self.python
+        """The pair's interpreter."""
+        return cached_environment(self._name, self._install)
 
     @contextmanager
     def open(self) -> Iterator[Interpreter]:
         try:
-            if self.keep or self.python.exists():
+            if self.keep or _python_of(self._name).exists():
                 yield Interpreter(self.build())
             else:
                 with scratch_environment("pair") as python:
@@ -69,6 +59,26 @@ class Pair:
         install(python, f"{AGENTCORE}=={self.agentcore}", f"{STRANDS}=={self.strands}")
 
 
+def cached_environment(name: str, fill: Callable[[Path], None]) -> Path:
+    """Its interpreter. Its folder appears in the cache whole, by one rename, or not at all."""
+    python = _python_of(name)
+    home = python.parents[1]
+    if not python.exists():
+        with FileLock(cache_folder("locks") / home.name):
+            if not python.exists():
+                # What a killed build left, or an environment whose base Python is gone.
+                for leftover in [home, *cache_folder("scratch").glob(f"{home.name}.*")]:
+                    shutil.rmtree(leftover, ignore_errors=True)
+                with scratch_environment(home.name) as new:
+                    fill(new)
+                    new.parents[1].rename(home)
+    return python
+
+
+def _python_of(name: str) -> Path:
+    return cache_folder("environments") / f"{name}-{sys.implementation.cache_tag}" / PYTHON
+
+
 @contextmanager
 def scratch_environment(name: str) -> Iterator[Path]:
     """The interpreter of an empty environment that is deleted afterwards."""
@@ -79,5 +89,5 @@ def scratch_environment(name: str) -> Iterator[Path]:
 
 
 def install(python: Path, *arguments: str) -> None:
-    # Not our own package: its version bounds would shut out old releases. Hypothesis is for the search.
-    uv("pip", "install", "--python", python, "hypothesis", *arguments)
+    # Not our own package: its version bounds would shut out old releases.
+    uv("pip", "install", "--python", python, *arguments)

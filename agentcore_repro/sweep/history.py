@@ -10,15 +10,16 @@ from itertools import groupby, pairwise
 from typing import Any
 
 import pandas as pd
-from packaging.version import Version
 
-from ..scenarios.catalog import BY_CHANCE
+from ..scenarios.catalog import BUGS
+from ..scenarios.rows import DECIDED
 from .interpreters import AGENTCORE, STRANDS
+from .pairs import crossed, oldest_first, pair_of
 
 SYMPTOM = ["scenario", "case"]
 SERIES = [*SYMPTOM, "batch_size"]
-PRECEDENCE = ["fail", "error", "pass", "incompatible", "unsupported"]  # among the rows of one symptom on one pair
-DECIDED = ("pass", "fail")
+OTHERWISE = "fails otherwise"  # without the bug's own symptom, so it is not affected, and dates nothing
+PRECEDENCE = ["fail", "error", OTHERWISE, "pass", "incompatible", "unsupported"]  # among one symptom's rows on a pair
 NOT_RUN = "not run"
 
 Verdicts = dict[Any, str]  # by pair
@@ -39,7 +40,7 @@ def boundaries(results: pd.DataFrame, manager: str = "upstream") -> pd.DataFrame
         for before, after in pairwise(pair for pair in line if line[pair] in DECIDED):
             if line[before] != line[after]:
                 change = "appears" if line[after] == "fail" else "disappears"
-                alone = [on_every_pair.get(pair, NOT_RUN) for pair in crossed_pairs(before, after)]
+                alone = [on_every_pair.get(pair, NOT_RUN) for pair in crossed(before, after)]
                 rows.append([*series, change, before, after, *alone, _cause(before, after, on_every_pair)])
     return _merge_batch_sizes(rows, ["change", "before", "after", "new_agentcore_only", "new_strands_only", "cause"])
 
@@ -64,16 +65,20 @@ def affected_ranges(results: pd.DataFrame, manager: str = "upstream") -> pd.Data
     return _merge_batch_sizes(rows, ["first_bad", "broken_by", "last_bad", "fixed_in", "fixed_by", "no_verdict"])
 
 
-def crossed_pairs(before: str, after: str) -> tuple[str, str]:
-    """The pair with only bedrock-agentcore moved across a boundary, and the one with only Strands."""
-    (old_agentcore, old_strands), (new_agentcore, new_strands) = before.split("/"), after.split("/")
-    return f"{new_agentcore}/{old_strands}", f"{old_agentcore}/{new_strands}"
+def own_verdicts(results: pd.DataFrame) -> "pd.Series[str]":
+    """The rows' verdicts, with `fail` only where the bug's own symptom shows."""
+    return results["verdict"].mask((results["verdict"] == "fail") & ~results["symptom"], OTHERWISE)
+
+
+def without_chance(results: pd.DataFrame) -> pd.DataFrame:
+    lucky = [(bug.name, name) for bug in BUGS.values() for name, case in bug.cases.items() if case.by_chance]
+    return results[~pd.MultiIndex.from_frame(results[SYMPTOM]).isin(lucky)]
 
 
 def _cause(before: str, after: str, verdicts: Verdicts) -> str:
     """The package whose release changes the verdict while the other package is held still."""
     new = verdicts[after]
-    new_agentcore_only, new_strands_only = (verdicts.get(pair, NOT_RUN) for pair in crossed_pairs(before, after))
+    new_agentcore_only, new_strands_only = (verdicts.get(pair, NOT_RUN) for pair in crossed(before, after))
     if new_agentcore_only == new_strands_only and new_strands_only in DECIDED:
         return "either alone" if new_strands_only == new else "both together"
     if new_agentcore_only in DECIDED:
@@ -85,16 +90,15 @@ def _cause(before: str, after: str, verdicts: Verdicts) -> str:
 
 def _verdicts(results: pd.DataFrame, manager: str, by: list[str]) -> pd.DataFrame:
     rows = results[results["manager"] == manager]
-    rows = rows.assign(sdk=rows["agentcore"] + "/" + rows["strands"])
+    rows = rows.assign(sdk=pair_of(rows), verdict=own_verdicts(rows))
     worst = rows.groupby([*by, "sdk"])["verdict"].agg(lambda verdicts: min(verdicts, key=PRECEDENCE.index))
     symptoms = pd.MultiIndex.from_frame(rows[by].drop_duplicates())
-    pairs = sorted(set(rows["sdk"]), key=lambda pair: [Version(version) for version in pair.split("/")])
-    return worst.unstack().reindex(index=symptoms, columns=pairs).fillna(NOT_RUN)
+    return worst.unstack().reindex(index=symptoms, columns=oldest_first(rows["sdk"])).fillna(NOT_RUN)
 
 
 def _lines(results: pd.DataFrame, manager: str) -> Iterator[tuple[Any, Verdicts, Verdicts]]:
     """For each symptom and batch size, the verdicts along the line of releases, and those with the crossed pairs."""
-    results = results[~results["case"].isin(BY_CHANCE)]
+    results = without_chance(results)
     line, every = (
         _verdicts(rows, manager, SERIES).to_dict("index") for rows in (results[~results["crossed"]], results)
     )

@@ -1,17 +1,16 @@
-"""The only callers of uv and pip, and the cache that they fill."""
+"""The only callers of uv and pip."""
 
 import json
-import os
 import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from subprocess import PIPE
 
-from platformdirs import user_cache_path
 from uv import find_uv_bin
 
 from ..errors import UsageError
+from .cache import cache_folder
 from .processes import child
 
 
@@ -21,15 +20,6 @@ class InstallError(UsageError):
 
 class Unsatisfiable(InstallError):
     """The index answered, and no set of releases meets the requirements."""
-
-
-def cache_folder(name: str) -> Path:
-    folder = Path(os.environ.get("AGENTCORE_REPRO_CACHE") or user_cache_path("agentcore-repro")).absolute() / name
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"cannot make {folder}: {error.strerror}; set AGENTCORE_REPRO_CACHE") from None
-    return folder
 
 
 def uv(*arguments: str | Path, stdin: str = "") -> str:

@@ -1,7 +1,7 @@
 """An interpreter that holds an SDK, and the long-lived worker process that runs cases in it."""
 
 import json
-import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -12,21 +12,11 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, Protocol
 
+from ..fake.environment import without_aws
 from . import fingerprints
 from .processes import Process, child, kill
 
 AGENTCORE, STRANDS = "bedrock-agentcore", "strands-agents"
-
-# Whatever slips past the fake finds no account, and goes no further than a closed port on loopback.
-NO_AWS = {
-    "AWS_ACCESS_KEY_ID": "testing",
-    "AWS_SECRET_ACCESS_KEY": "testing",
-    "AWS_DEFAULT_REGION": "us-east-1",
-    "AWS_CONFIG_FILE": os.devnull,
-    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
-}
 
 
 class Sdk(Protocol):
@@ -64,10 +54,10 @@ class Interpreter:
         return nullcontext(self)
 
     def fingerprint(self) -> str:
-        if self.isolated:
-            folders = [path / name for path in self.import_path() for name in ("bedrock_agentcore", "strands")]
-            return fingerprints.digest(sys.implementation.cache_tag, fingerprints.of_contents(folders))
-        return fingerprints.of_edits(self.import_path())  # the user can have edited any of it
+        folders = self.import_path()
+        sdks = [folder / name for folder in folders for name in ("bedrock_agentcore", "strands")]
+        others = sorted(found.name for folder in folders for found in folder.glob("*.dist-info"))
+        return fingerprints.digest(sys.implementation.cache_tag, others, fingerprints.of_contents(sdks))
 
     def import_path(self) -> list[Path]:
         command = [self.python, "-P", "-c", "import json, sys; print(json.dumps(sys.path))"]
@@ -75,9 +65,9 @@ class Interpreter:
         return [Path(folder) for folder in json.loads(output.splitlines()[-1])]
 
     def variables(self) -> dict[str, str]:
-        dropped = ("AWS_", "BEDROCK_", "OTEL_", *(["PYTHON"] if self.isolated else []))
-        kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
-        return {**kept, **NO_AWS, "PYTHONHASHSEED": "0"}
+        dropped = ("BEDROCK_", "OTEL_", *(["PYTHON"] if self.isolated else []))
+        kept = {name: value for name, value in without_aws().items() if not name.startswith(dropped)}
+        return kept | {"PYTHONHASHSEED": "0"}
 
 
 INSTALLED = Interpreter(isolated=False)
@@ -105,7 +95,7 @@ class Worker(ExitStack):
         assert process.stdin and process.stdout
         with _deadline(process, timeout) as expired:
             with suppress(OSError):  # a dead worker shows below, as an empty reply
-                print(json.dumps([function, arguments]), file=process.stdin, flush=True)
+                print(pickle.dumps([function, arguments]).hex(), file=process.stdin, flush=True)
             line = process.stdout.readline()
         if not line.endswith("\n") or expired.is_set():
             log.seek(0)

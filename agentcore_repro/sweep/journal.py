@@ -6,9 +6,12 @@ from functools import cache
 from pathlib import Path
 
 from ..errors import UsageError
+from ..files import writable
+from ..scenarios.managers import import_folder
+from ..scenarios.rows import Row
 from . import fingerprints
-from .files import writable
-from .jobs import Job, Row, import_folder
+from .interpreters import INSTALLED, Sdk
+from .jobs import Job
 
 
 class Journal:
@@ -22,7 +25,7 @@ class Journal:
         except sqlite3.DatabaseError as error:
             raise UsageError(f"cannot use {path} as a journal: {error}") from None
         self._sdk_code = cache(lambda sdk: sdk.fingerprint())
-        self._manager_code = cache(lambda folder: fingerprints.of_edits([folder] if folder else []))
+        self._manager_code = cache(_users_code)
 
     def find(self, job: Job, harness: str) -> Row | None:
         found = self._db.execute("SELECT row FROM rows WHERE key = ?", [self._key(job, harness)]).fetchone()
@@ -36,5 +39,12 @@ class Journal:
         self._db.close()
 
     def _key(self, job: Job, harness: str) -> str:
-        code = harness, self._sdk_code(job.sdk), self._manager_code(import_folder(job.manager))
-        return fingerprints.digest(job.case, job.manager, code)
+        code = harness, self._sdk_code(job.sdk), self._manager_code(job.sdk, import_folder(job.manager))
+        return fingerprints.digest(job.trial, job.manager, job.whole, code)
+
+
+def _users_code(sdk: Sdk, folder: Path | None) -> str:
+    """In the user's own environment, their manager can import anything that is there."""
+    if folder is None:
+        return ""
+    return fingerprints.of_edits([folder, *(INSTALLED.import_path() if sdk == INSTALLED else [])])

@@ -1,11 +1,11 @@
-"""A verification as JUnit XML."""
+"""A verification as JUnit XML. A failure that does not decide the exit code is skipped."""
 
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from .files import replace_file
-from .jobs import case_label, printable
-from .verification import NOT_RUN, SKIPPED, Verification
+from ..files import replace_file
+from ..scenarios.rows import case_label, printable
+from .verification import Verification
 
 
 def write_junit(result: Verification, path: str | Path) -> None:
@@ -13,7 +13,8 @@ def write_junit(result: Verification, path: str | Path) -> None:
     suite = SubElement(suites, "testsuite", name=printable(result.candidate))
     for row in result.rows:
         test = SubElement(suite, "testcase", classname=row["scenario"], name=case_label(row))
-        if tag := "failure" if row["verdict"] == "fail" else {NOT_RUN: "error", SKIPPED: "skipped"}.get(row["change"]):
+        if row["verdict"] != "pass":
+            tag = "failure" if result.is_failure(row) else "error" if result.is_unknown(row) else "skipped"
             SubElement(test, tag, type=row["change"], message=row["detail"]).text = row["detail"]
     if search := result.search:
         test = SubElement(suite, "testcase", classname="search", name=f"{search.examples} generated scenarios")

@@ -1,21 +1,23 @@
 """Cases, crossed with SDK releases and with managers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
-from ..scenarios.catalog import Case
+from ..errors import UsageError
+from ..files import writable
+from ..scenarios.managers import import_folder
+from ..scenarios.rows import Row
+from ..scenarios.trials import Choice, Choices, Trial, choose, listed, trial_of
 from .batches import run_jobs
-from .environments import Pair
-from .files import writable
-from .history import boundaries, crossed_pairs
-from .interpreters import Interpreter, Worker
-from .jobs import TIMEOUT, Job, Row, choose_cases, import_folder, listed, plain
+from .environments import SdkPair
+from .history import boundaries
+from .jobs import TIMEOUT, Job
+from .pairs import crossed, pair_of, sides
 from .releases import resolve, resolve_one
 from .results import to_frame, write_results
 
@@ -35,13 +37,14 @@ DEFAULT_MANAGERS = ("upstream", "fixed")
 
 
 def sweep(
-    scenarios: Iterable[str] | None = None,
+    scenarios: Choices = None,
     sdks: Iterable[str] | None = None,
     managers: Iterable[str] | None = DEFAULT_MANAGERS,
     gaps: Iterable[float] | None = None,
     batch_sizes: Iterable[int] | None = None,
-    seed: int = 0,
+    seed: int | Iterable[int] = 0,
     *,
+    classes: Iterable[str] | None = None,
     cross: bool = False,
     out: str | Path | None = None,
     journal: str | Path | None = None,
@@ -53,9 +56,13 @@ def sweep(
     """Run the scenarios on each SDK pair with each manager, and return one row a case.
 
     Args:
-        scenarios: Names from the catalog; all of it by default.
+        scenarios: Names from the catalog, `NAME/CASE`, files that define scenarios, or `Scenario` and `Bug` values,
+            also as a dict by name. The whole catalog by default.
         sdks: Each `AGENTCORE[/STRANDS]`, a side being a version, `latest` or `all`; `DEFAULT_SDKS` by default.
         managers: Built-in names, or `module:Class` from the current folder.
+        gaps, batch_sizes: For every scenario that is named. In the whole catalog, for the cases that vary them.
+        seed: For the injected faults. With several, each case runs under each.
+        classes: Only the cases of these classes.
         cross: Where upstream's verdict changes from one pair to the next, run the crossed pairs too, so that
             `boundaries` and `affected_ranges` can name the cause. Those rows have `crossed` set.
         out: A CSV file to write. Until it is written without errors, `OUT.journal` keeps the finished rows.
@@ -65,8 +72,8 @@ def sweep(
         timeout: Seconds after which a case counts as hung.
         progress: Whether to show a progress bar on standard error.
     """
-    chosen = choose_cases(scenarios, gaps, batch_sizes, seed)
-    names = listed(managers) or DEFAULT_MANAGERS
+    chosen = choose(scenarios, gaps, batch_sizes, seed, classes)
+    names = list(dict.fromkeys(listed(managers))) or DEFAULT_MANAGERS
     for name in names:
         import_folder(name)  # refuses a mistyped manager before any release is looked up
     pairs = resolve(listed(sdks) or DEFAULT_SDKS)
@@ -83,7 +90,7 @@ def sweep(
                 on_row=bar.update,
             )
 
-    results = to_frame(run([Job(pair, name, case) for pair in pairs for case in chosen for name in names], "sweep"))
+    results = to_frame(run([Job(pair, name, trial) for pair in pairs for trial in chosen for name in names], "sweep"))
     if cross and (jobs := _crossing_jobs(results, pairs, chosen)):
         results = pd.concat([results, to_frame(run(jobs, "crossed pairs"), crossed=True)], ignore_index=True)
     if out and own_journal:
@@ -93,12 +100,20 @@ def sweep(
     return results
 
 
-def trace(case: Case, sdk: str, manager: str) -> dict[str, Any]:
-    """Run one case on one pair. The result is its row, with every request under `trace`."""
-    case, pair = plain(case), resolve_one(sdk)
-    with Worker(Interpreter(pair.build()), import_folder(manager)) as worker:
-        outcome = worker.call("run_case", TIMEOUT, case=asdict(case), manager=manager, trace=True)
-        return Job(pair, manager, case).row(**outcome, **worker.versions)
+def trace(case: Choice | Any, sdk: str | None = None, manager: str | None = None, scenarios: Choices = None) -> Row:
+    """Run one case again, and give its row with all its `differences`, and every request under `trace`.
+
+    The case is a row of results, `NAME/CASE` or a `Scenario`. A row that is not from the catalog needs the
+    `scenarios` that were swept.
+    """
+    if isinstance(case, pd.Series) or (isinstance(case, Mapping) and "verdict" in case):
+        row: Row = dict(case)
+        trial, sdk, manager = trial_of(row, scenarios), sdk or pair_of(row), manager or row["manager"]
+    else:
+        trial, *others = choose(case)
+        if any(other.case != trial.case or other.bug != trial.bug for other in others):
+            raise UsageError(f"{case} has several cases; name one, as in {trial.bug}/{trial.case}")
+    return run_jobs([Job(resolve_one(sdk or DEFAULT_SDKS[-1]), manager or "upstream", trial, whole=True)])[0]
 
 
 def environment(sdk: str) -> Path:
@@ -106,13 +121,13 @@ def environment(sdk: str) -> Path:
     return resolve_one(sdk).build()
 
 
-def _crossing_jobs(results: pd.DataFrame, swept: list[Pair], chosen: list[Case]) -> list[Job]:
+def _crossing_jobs(results: pd.DataFrame, swept: list[SdkPair], chosen: list[Trial]) -> list[Job]:
     jobs = (
-        Job(Pair(agentcore, strands), "upstream", case)
+        Job(SdkPair(*sides(pair)), "upstream", trial)
         for boundary in boundaries(results).to_dict("records")
-        for agentcore, strands in (pair.split("/") for pair in crossed_pairs(boundary["before"], boundary["after"]))
-        for case in chosen
-        if (case.scenario, case.case) == (boundary["scenario"], boundary["case"])
-        and str(case.batch_size) in boundary["batch_sizes"].split(", ")
+        for pair in crossed(boundary["before"], boundary["after"])
+        for trial in chosen
+        if (trial.bug, trial.case) == (boundary["scenario"], boundary["case"])
+        and str(trial.scenario.batch_size) in boundary["batch_sizes"].split(", ")
     )
     return [job for job in dict.fromkeys(jobs) if job.sdk not in swept]

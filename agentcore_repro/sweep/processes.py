@@ -15,7 +15,7 @@ from typing import Any
 Process = subprocess.Popen[str]
 
 
-class Family:
+class ProcessGroup:
     """The children of one sweep, whichever thread started them."""
 
     def __init__(self) -> None:
@@ -31,25 +31,25 @@ class Family:
                 kill(process)
 
 
-current_family: ContextVar[Family] = ContextVar("current_family")
+current_group: ContextVar[ProcessGroup] = ContextVar("current_group")
 
 
 @contextmanager
 def child(command: Sequence[str | Path], **options: Any) -> Iterator[Process]:
     """A process that is dead once the block is left."""
-    family = current_family.get(Family())
-    with family.lock:
-        if family.ended:
+    group = current_group.get(ProcessGroup())
+    with group.lock:
+        if group.ended:
             raise CancelledError
         # In a session of its own Ctrl-C does not reach it, so an interruption is never taken for a crash.
         process = subprocess.Popen(command, encoding="utf-8", errors="replace", start_new_session=True, **options)
-        family.members.add(process)
+        group.members.add(process)
     with suppress(BrokenPipeError), process:  # closing the input of a dead process can raise
         try:
             yield process
         finally:
-            with family.lock:
-                family.members.remove(process)
+            with group.lock:
+                group.members.remove(process)
                 kill(process)
 
 

@@ -7,25 +7,29 @@ from dataclasses import replace
 from typing import Any
 
 from packaging.version import InvalidVersion, Version
+from pydantic import StrictStr
 
-from ..errors import UsageError
-from .environments import Pair
-from .files import replace_file
-from .installer import Unsatisfiable, cache_folder, index_versions, uv
+from ..errors import UsageError, checked
+from ..files import replace_file
+from .cache import cache_folder
+from .environments import SdkPair
+from .installer import Unsatisfiable, index_versions, uv
 from .interpreters import AGENTCORE, STRANDS
+from .pairs import sides
 
 OLDEST = {AGENTCORE: Version("0.1.3"), STRANDS: Version("1.0.0")}  # the first releases with session managers
 MOST_KEPT = 200  # a sweep of more pairs would fill the disk, so it deletes each new environment after use
 
 
-def resolve(sdks: Iterable[str]) -> list[Pair]:
+def resolve(sdks: Iterable[str]) -> list[SdkPair]:
     """The pairs named by `AGENTCORE[/STRANDS]`, where each side is a version, `latest` or `all`."""
-    pairs = list(dict.fromkeys(pair for sdk in sdks for pair in _pairs(str(sdk).strip())))
+    names = [checked("a version", sdk, StrictStr).strip() for sdk in sdks]  # as a number, 1.20 would be 1.2
+    pairs = list(dict.fromkeys(pair for name in names for pair in _pairs(name)))
     return [replace(pair, keep=len(pairs) <= MOST_KEPT) for pair in pairs]
 
 
-def resolve_one(sdk: str) -> Pair:
-    if "all" in str(sdk).split("/"):
+def resolve_one(sdk: str) -> SdkPair:
+    if "all" in sides(str(sdk)):
         raise UsageError(f"{sdk!r} names many pairs; give one, such as 1.24.0 or 1.24.0/1.58.0")
     return resolve([sdk])[0]
 
@@ -38,12 +42,12 @@ def newest_release(bound: str) -> str | None:
         return None
 
 
-def _pairs(sdk: str) -> list[Pair]:
+def _pairs(sdk: str) -> list[SdkPair]:
     agentcore, slash, strands = ("latest/latest" if sdk == "latest" else sdk).partition("/")
     if not slash:
-        return [Pair(version, _strands_of_its_day(version)) for version in _versions(AGENTCORE, agentcore)]
+        return [SdkPair(version, _strands_of_its_day(version)) for version in _versions(AGENTCORE, agentcore)]
     partners = _versions(STRANDS, strands)
-    return [Pair(version, partner) for version in _versions(AGENTCORE, agentcore) for partner in partners]
+    return [SdkPair(version, partner) for version in _versions(AGENTCORE, agentcore) for partner in partners]
 
 
 def _versions(package: str, name: str) -> list[str]:

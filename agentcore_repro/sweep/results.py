@@ -7,8 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import UsageError
-from .jobs import Row
-from .table import COLUMNS, TEXT, write_csv
+from ..scenarios.rows import COLUMNS, TEXT, Row, write_csv
 
 
 def to_frame(rows: Iterable[Row], crossed: bool = False) -> pd.DataFrame:
@@ -24,6 +23,9 @@ def read_results(path: str | Path) -> pd.DataFrame:
     """The DataFrame that `write_results` was given. Columns that a sweep does not make come back as text."""
     try:
         cells = pd.read_csv(path, dtype=str, keep_default_na=False)
+        if "verdict" in cells and cells.columns.intersection(["class", "kinds", "symptom"]).empty:
+            # Version 0.1 wrote none of these, and took every failure for the symptom.
+            cells[["class", "kinds"]], cells["symptom"] = "", (cells["verdict"] == "fail").astype(str)
         if missing := [column for column in COLUMNS if column not in cells]:
             raise ValueError(f"it has no column {', '.join(missing)}")
         results = cells.map(lambda cell: cell.removeprefix("'")).astype(str)

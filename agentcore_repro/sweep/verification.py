@@ -1,29 +1,33 @@
-"""A verdict on a candidate: what it fixes, leaves and breaks against the released upstream."""
+"""A verdict on a candidate: what it fixes, leaves and breaks against a baseline."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import UsageError
+from ..errors import UsageError, checked, require_known
+from ..scenarios import trials
+from ..scenarios.bugs import OWED
+from ..scenarios.differences import Kind
+from ..scenarios.managers import MANAGERS, import_folder
+from ..scenarios.rows import DECIDED, Row
+from ..scenarios.source import as_python
+from ..scenarios.steps import Count, Scenario
+from ..scenarios.trials import Choices
 from .batches import run_jobs
+from .cache import cache_folder
 from .candidates import Subject, prepare
-from .interpreters import AGENTCORE, STRANDS, Unavailable, Worker, WorkerFailed
-from .jobs import TIMEOUT, Job, Row, choose_cases, import_folder, listed
+from .changes import BREAKS, NOT_RUN, SKIPPED, compare
+from .interpreters import AGENTCORE, STRANDS, Unavailable, Worker
+from .jobs import TIMEOUT, Job
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# By the verdicts of the baseline and of the candidate. Where the baseline has none, a case just `passes` or `fails`.
-CHANGES = {
-    ("fail", "pass"): "fixes",
-    ("fail", "fail"): "leaves",
-    ("pass", "fail"): "breaks",
-    ("pass", "pass"): "keeps",
-}
-SKIPPED, NOT_RUN = "skipped", "not run"
+FAIL_ON = ("failures", "breaks")
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,14 @@ class Search:
 
 @dataclass(frozen=True)
 class Verification:
-    """Each row is the candidate's row of a sweep, with `change`, `baseline_verdict` and `baseline_detail`."""
+    """Each row is the candidate's row of a sweep, with its `change` and with the baseline's outcome beside it."""
 
     candidate: str
     baseline: str | None
     rows: list[Row]
     search: Search | None = None
+    strict: bool = False
+    fail_on: str = "failures"
 
     @cached_property
     def table(self) -> "pd.DataFrame":
@@ -52,82 +58,122 @@ class Verification:
         frame = to_frame(self.rows).drop(columns="crossed")
         return frame.assign(**{column: [row[column] for row in self.rows] for column in added})
 
+    def counts(self, row: Row) -> bool:
+        return self.strict or row["class"] in OWED
+
+    def is_failure(self, row: Row) -> bool:
+        """Whether this row fails the candidate."""
+        return self.counts(row) and (row["change"] == BREAKS or (row["verdict"], self.fail_on) == ("fail", "failures"))
+
+    def is_unknown(self, row: Row) -> bool:
+        """Whether this row leaves the candidate unjudged."""
+        has_no_baseline = row["baseline_verdict"] in ("error", "incompatible") and row["verdict"] == "fail"
+        return self.counts(row) and (row["change"] == NOT_RUN or has_no_baseline)
+
     @property
     def exit_code(self) -> int:
-        """0 if all that was asked for ran and passed, 1 if anything failed, or else 2."""
-        verdicts = {row["verdict"] for row in self.rows if row["change"] != SKIPPED}
-        if self.search:
-            verdicts.add("fail" if self.search.counterexample else "error" if self.search.error else "pass")
-        return 0 if verdicts == {"pass"} else 1 if "fail" in verdicts else 2
+        """1 if anything that counts failed, 2 if it could not be judged, or else 0."""
+        search = self.search
+        if any(map(self.is_failure, self.rows)) or (search and search.counterexample):
+            return 1
+        has_run = search is not None or any(row["change"] != SKIPPED for row in self.rows)
+        return 2 if not has_run or any(map(self.is_unknown, self.rows)) or (search and search.error) else 0
+
+    @property
+    def requests(self) -> dict[str, tuple[int, int]]:
+        """For each operation the baseline's requests and the candidate's, over the cases that both ran."""
+        both = [row for row in self.rows if row["verdict"] in DECIDED and row["baseline_verdict"] in DECIDED]
+        before = sum((Counter(row["baseline_requests"]) for row in both), Counter[str]())
+        after = sum((Counter(row["facts"]["requests"]) for row in both), Counter[str]())
+        return {operation: (before[operation], after[operation]) for operation in sorted(before | after)}
 
 
 def verify(
     target: str | Path | None = None,
-    scenarios: Iterable[str] | None = None,
+    scenarios: Choices = None,
     *,
-    against: str | None = None,
+    against: str | Path | None = None,
+    fail_on: str = "failures",
+    strict: bool = False,
+    show: bool = False,
     search: int = 0,
+    search_all: bool = False,
     seed: int = 0,
     journal: str | Path | None = None,
     timeout: float = TIMEOUT,
 ) -> Verification:
-    """Run the catalog on a candidate and on the release to compare it with.
+    """Run scenarios on a candidate and on the baseline to compare it with.
 
     Args:
         target: `module:Class`, a built-in manager's name, a checkout of the SDK, a wheel, a git URL or a version.
             None is the SDK that is installed here.
-        scenarios: Names from the catalog. By default all of it, or none of it if `search` is given.
-        against: The baseline, as `AGENTCORE[/STRANDS]`. A checkout, wheel or git URL gets its Strands too.
+        scenarios: As for `sweep`. By default the whole catalog, or none of it if `search` is given.
+        against: The baseline, as any target. By default the release that the candidate is a patch of, or follows.
+        fail_on: With "breaks", what the baseline fails in the same way does not fail the candidate.
+        strict: Limits and promises count too. They always do for the fixed manager.
+        show: Each row also has all its `differences`, and its requests as `trace`.
         search: How many generated scenarios to try on the candidate.
-        journal: As for `sweep`.
+        search_all: The search also reports what the baseline gets wrong.
+        journal: As for `sweep`. Without one, only the baseline's rows are reused.
         timeout: Seconds after which a case counts as hung.
     """
-    if search < 0:
-        raise UsageError(f"cannot search {search} scenarios")
-    named = listed(scenarios)
-    chosen = [] if search and not named else choose_cases(named, seed=seed)
-    with prepare(None if target is None else str(target), against) as (candidate, baseline):
-        subjects = [candidate, baseline] if baseline else [candidate]
-        jobs = [Job(subject.sdk, subject.manager, case) for subject in subjects for case in chosen]
-        rows = run_jobs(jobs, journal=journal, timeout=timeout)
-        after, before = rows[: len(chosen)], rows[len(chosen) :]
-        found, versions = _search(candidate, search, seed, timeout) if search else (None, {})
-    compared = [_compare(row, old, bool(named)) for row, old in zip_longest(after, before)]
+    search = checked("the number of scenarios to search", search, Count)
+    require_known("value of fail_on", [fail_on], FAIL_ON)
+    if fail_on == "breaks" and (search_all or (target is None and against is None)):
+        raise UsageError("only a baseline can tell what breaks: give a target or --against, and no --search-all")
+    named = trials.listed(scenarios)
+    chosen = [] if search and not named else trials.choose(named, seeds=seed)
+    with prepare(*(None if each is None else str(each) for each in (target, against))) as (candidate, baseline):
+        strict = strict or MANAGERS.get(candidate.manager, candidate.manager) == MANAGERS["fixed"]
+        jobs = [Job(candidate.sdk, candidate.manager, trial, whole=show) for trial in chosen]
+        baseline_jobs = [Job(baseline.sdk, baseline.manager, trial) for trial in chosen] if baseline else []
+        kept = None if journal else baseline_jobs
+        journal = journal or (cache_folder("") / "baselines.journal" if baseline else None)
+        rows = run_jobs(jobs + baseline_jobs, journal=journal, journaled=kept, timeout=timeout)
+        after, before = rows[: len(jobs)], rows[len(jobs) :]
+        found = _search(candidate, None if search_all else baseline, search, seed, strict, timeout) if search else None
     return Verification(
-        _describe(candidate, [*after, versions]),
-        _describe(baseline, before) if baseline and before else None,
-        compared,
+        _describe(candidate, after),
+        _describe(baseline, before) if baseline and (before or not search_all) else None,
+        compare(chosen, after, before, is_named=bool(named)),
         found,
+        strict,
+        fail_on,
     )
 
 
-def _compare(row: Row, baseline: Row | None, named: bool) -> Row:
-    before, after = baseline["verdict"] if baseline else "", row["verdict"]
-    if after in ("pass", "fail"):
-        change = CHANGES.get((before, after), "passes" if after == "pass" else "fails")
-    else:
-        # Only a feature that nobody asked about, and that the candidate did not lose, may be passed over.
-        change = SKIPPED if after == "unsupported" and not named and before in ("", "unsupported") else NOT_RUN
-    return {
-        **row,
-        "change": change,
-        "baseline_verdict": before,
-        "baseline_detail": baseline["detail"] if baseline else "",
-    }
+def _search(
+    candidate: Subject, baseline: Subject | None, examples: int, seed: int, strict: bool, timeout: float
+) -> Search:
+    """For a scenario that the candidate fails, and that the baseline passes if there is one."""
+    from ..scenarios.search import search
 
+    def player_for(subject: Subject) -> Callable[[Scenario], Row]:
+        worker = stack.enter_context(Worker(stack.enter_context(subject.sdk.open()), import_folder(subject.manager)))
 
-def _search(subject: Subject, examples: int, seed: int, timeout: float) -> tuple[Search, dict[str, str]]:
-    allowed = timeout * (5 + examples / 20)  # shrinking a failure can take minutes, however few were drawn
+        def play(scenario: Scenario) -> Row:
+            [trial] = trials.choose(scenario)
+            trial = replace(trial, symptom=tuple(Kind)) if strict else trial
+            row = Job(subject.sdk, subject.manager, trial).run(worker, timeout)
+            if row["verdict"] in ("error", "incompatible"):
+                raise Unavailable(row["verdict"], row["detail"])
+            return row
+
+        return play
+
     try:
-        with subject.sdk.open() as interpreter, Worker(interpreter, import_folder(subject.manager)) as worker:
-            found = worker.call("search", allowed, manager=subject.manager, examples=examples, seed=seed)
-            return Search(examples, counterexample=found), worker.versions
-    except (Unavailable, WorkerFailed) as error:
-        return Search(examples, error=str(error)), subject.sdk.versions()
+        with ExitStack() as stack:
+            ours, theirs = player_for(candidate), player_for(baseline) if baseline else None
+            is_fair = (lambda scenario: theirs(scenario)["verdict"] == "pass") if theirs else None
+            failing = search(lambda scenario: ours(scenario)["verdict"] == "fail", examples, seed, is_fair)
+            script = failing and f"# {ours(failing)['detail']}\n{as_python(failing, candidate.manager)}"
+    except Unavailable as error:
+        return Search(examples, error=str(error))
+    return Search(examples, counterexample=script or None)
 
 
-def _describe(subject: Subject, reports: list[Row]) -> str:
-    for report in reports:
-        if report.get("agentcore"):
-            return f"{subject.label} ({AGENTCORE} {report['agentcore']}, {STRANDS} {report['strands']})"
+def _describe(subject: Subject, rows: list[Row]) -> str:
+    for versions in [*rows, subject.sdk.versions()]:
+        if versions["agentcore"]:
+            return f"{subject.label} ({AGENTCORE} {versions['agentcore']}, {STRANDS} {versions['strands']})"
     return subject.label

@@ -1,9 +1,10 @@
-"""The script that runs inside an SDK's environment: a JSON request a line in, a JSON reply a line out."""
+"""The script that runs inside an SDK's environment: a pickled request a line in, a JSON reply a line out."""
 
 import gc
 import importlib.util
 import json
 import os
+import pickle
 import sys
 import threading
 from contextlib import suppress
@@ -21,16 +22,10 @@ def versions() -> dict[str, str]:
     return {"agentcore": metadata.version("bedrock-agentcore"), "strands": metadata.version("strands-agents")}
 
 
-def run_case(case: dict[str, Any], manager: str, trace: bool = False) -> Any:
-    from agentcore_repro.scenarios import catalog, runner
+def run_trial(**arguments: Any) -> Any:
+    from agentcore_repro.scenarios import runner
 
-    return runner.run_case(catalog.Case(**case), manager, trace=trace)
-
-
-def search(manager: str, examples: int, seed: int) -> Any:
-    from agentcore_repro.scenarios.search import search
-
-    return search(manager, examples, seed)
+    return runner.run_trial(**arguments)
 
 
 def _load_our_package() -> None:
@@ -58,7 +53,7 @@ def main(folder: str) -> None:
     if folder:
         sys.path.insert(0, folder)
     while True:
-        function, arguments = json.loads(requests.get())
+        function, arguments = pickle.loads(bytes.fromhex(requests.get()))
         try:
             reply = json.dumps({"result": globals()[function](**arguments)})
         except Exception as error:

@@ -5,8 +5,8 @@ from functools import cache
 
 from agentcore_repro.audit import audit, sessions_in
 from agentcore_repro.scenarios import Scenario, play
-from agentcore_repro.scenarios.catalog import SCENARIOS, Case, scenario_of
 from agentcore_repro.scenarios.stage import FakeStage
+from agentcore_repro.scenarios.trials import choose
 
 
 def written(scenario: Scenario, manager="upstream"):
@@ -18,8 +18,8 @@ def written(scenario: Scenario, manager="upstream"):
 
 @cache
 def _played(name, case, manager, batch_size):
-    size = batch_size or SCENARIOS[name].cases[case].batch_size
-    return json.dumps(written(scenario_of(Case(name, case, size, 150, 0)), manager))
+    trial = choose(f"{name}/{case}", 150 if name == "lost-history" else None, batch_size)[0]
+    return json.dumps(written(trial.scenario, manager))
 
 
 def played(name, case, manager="upstream", batch_size=None):

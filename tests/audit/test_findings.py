@@ -153,7 +153,7 @@ def test_the_restores_are_those_of_real_agents(lapse):
     config = AgentCoreMemoryConfig(memory_id=stage.memory_id, actor_id=stage.actor_id, session_id=stage.session_id)
     for manager, restore in ((FixedSessionManager, told.ours), (AgentCoreMemorySessionManager, told.upstream)):
         with stage.fake, manager(config, stage.region) as real:
-            agent = agents.snapshot(agents.new_agent(scenario, "default", real))
+            agent = agents.holdings(agents.new_agent(scenario, "default", real))
         assert (agent.messages, agent.state) == (agents.view(restore.messages), restore.saved.state)
     assert len(told.ours.messages) == 4
     assert len(told.upstream.messages) == (0 if lapse else 4)

@@ -20,7 +20,7 @@ from agentcore_repro.cli import main
 from agentcore_repro.fake import Errors, FixedLag, LostReplies, RateLimits, store
 from agentcore_repro.fake.loopback import on_loopback
 from agentcore_repro.live import Plan, behaviours, run
-from agentcore_repro.live.cases import live_cases
+from agentcore_repro.live.cases import live_trials
 from agentcore_repro.live.lease import Lease, SharedSession
 from agentcore_repro.live.probe import wilson
 from agentcore_repro.live.stage import LiveStage
@@ -55,7 +55,19 @@ def test_a_whole_run(fake, tmp_path, capsys, monkeypatch):
     options = ["--gap", "0", "--gap", "1", "--batch-size", "10", "--probes", "3", "--rate", "500"]
     out = tmp_path / "live.csv"
     assert (
-        main(["live", "lost-history", "other-writers", "--memory-id", fake.memory_id, *options, "--out", str(out)]) == 0
+        main(
+            [
+                "live",
+                "lost-history",
+                "other-writers/plain-text",
+                "--memory-id",
+                fake.memory_id,
+                *options,
+                "--out",
+                str(out),
+            ]
+        )
+        == 0
     )
     text = capsys.readouterr().out
 
@@ -117,7 +129,7 @@ def test_lag_shows_in_the_scenario(fake, no_behaviours):
 def test_a_service_that_differs_from_the_fake_is_listed(fake, monkeypatch, capsys):
     chosen = {name: each for name, each in behaviours.BEHAVIOURS.items() if re.search("blob|ANDed|Items", name)}
     monkeypatch.setattr(run, "BEHAVIOURS", chosen)
-    plan = Plan(fake.memory_id, None, "text", "fixed", probes=0, rate=500)
+    plan = Plan(fake.memory_id, None, "text/cjk", "fixed", probes=0, rate=500)
     monkeypatch.setattr(store, "as_stored", lambda item: item)  # after the rehearsal, so only the service changes
     fake.inject(FixedLag(60))
     assert [row["verdict"] for row in plan.run().behaviours] == [
@@ -197,8 +209,8 @@ def test_a_region_without_the_service(fake, capsys, no_behaviours, monkeypatch):
         (["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], [], "no AWS credentials"),
         (["AWS_DEFAULT_REGION"], [], "give --region"),
         ([], ["--memory-id", ""], "needs --memory-id"),
-        ([], ["--gap", "-1"], "a gap is"),
-        ([], ["--rate", "nan"], "the rate is"),
+        ([], ["--gap", "-1"], "a gap cannot"),
+        ([], ["--rate", "nan"], "the rate cannot"),
         ([], ["--probes", "-1"], "number of probes"),
         ([], ["--manager", "nowhere:Manager"], "cannot import"),
         ([], ["expiry"], "cannot run live; choose from lost-history"),
@@ -212,7 +224,7 @@ def test_what_is_missing_is_named_before_any_request(fake, capsys, unset, argume
 
 
 def test_a_broken_rehearsal_sends_nothing(fake, capsys, monkeypatch):
-    monkeypatch.setattr("agentcore_repro.scenarios.player.play", None)
+    monkeypatch.setattr("agentcore_repro.scenarios.playing.play", None)
     assert "rehearsal of lost-history broke" in refusal(capsys, "--memory-id", fake.memory_id)
     assert fake.requests == []
 
@@ -225,7 +237,7 @@ def test_a_dry_run_makes_no_request(fake, capsys, no_behaviours):
 def test_sweep_hands_over(fake, tmp_path, capsys, no_behaviours, monkeypatch):
     monkeypatch.setattr("agentcore_repro.cli.live.PROBES", 0)
     monkeypatch.setattr("agentcore_repro.cli.live.RATE", 500)
-    command = ["sweep", "text", "--memory-id", fake.memory_id, "--region", "us-east-1", "--manager", "fixed"]
+    command = ["sweep", "text/cjk", "--memory-id", fake.memory_id, "--region", "us-east-1", "--manager", "fixed"]
     assert main([*command, "--sdk", "1.24.0"]) == 2 and fake.requests == []
     assert main([*command, "--out", str(tmp_path / "rows.csv")]) == 0
     assert list(read_results(tmp_path / "rows.csv")["verdict"]) == ["pass"] and fake.requests
@@ -250,7 +262,7 @@ def test_the_rate_holds_for_the_whole_run(fake):
 
 
 def test_only_cases_without_faults_or_huge_messages_run():
-    chosen = {(case.scenario, case.case) for case in live_cases()}
+    chosen = {(trial.bug, trial.case) for trial in live_trials()}
     assert {("lost-history", "no-lag"), ("stale-state", "window"), ("voice-transcripts", "async")} <= chosen
     assert not {case for _, case in chosen} & {"fixed-lag", "slow-write", "attachment", "over-10-mb", "crash"}
 

@@ -10,7 +10,7 @@ from strands.hooks import BeforeToolCallEvent
 from strands.types.session import SessionMessage
 
 from agentcore_repro import FakeMemory, FixedSessionManager
-from agentcore_repro.scenarios import checker, model
+from agentcore_repro.scenarios import differences, model
 
 RETRIEVAL = {"/facts/": RetrievalConfig()}
 
@@ -121,7 +121,7 @@ def words(messages):
 
 def is_valid(messages):
     """Whether a model accepts this history."""
-    return messages[0]["role"] == "user" and not checker.invalidities(messages, must_alternate=True)
+    return messages[0]["role"] == "user" and not differences.invalidities(messages, must_alternate=True)
 
 
 def ask_first(agent):

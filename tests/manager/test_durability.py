@@ -110,6 +110,17 @@ def test_a_message_that_can_never_be_stored_raises_once(session, turn, cause, ba
     assert repr(restored).count("[could not be stored]") == 1
 
 
+def test_a_refused_edit_costs_no_other_edit(session):
+    session.fake.inject(Refusals("forbidden"))
+    agent = session.agent()
+    agent("one")
+    agent.messages += [text("forbidden"), text("harmless", "assistant")]
+    with pytest.raises(SessionException, match="refused"):
+        agent("two")
+    agent("three")
+    assert session.restored() == ["one", "ok", "[could not be stored]", "harmless", "two", "ok", "three", "ok"]
+
+
 def test_text_that_grows_on_the_wire_is_still_stored(session):
     session.agent()("\x7f" * 2_000_000)
     assert session.restored() == ["\x7f" * 2_000_000, "ok"]

@@ -22,6 +22,11 @@ def test_overrides_may_copy_encrypt_and_change_threads(subclass, batch_size):
     check(Scenario(steps, batch_size, window=8, subclass=subclass), "fixed")
 
 
+def test_a_summary_is_known_again_although_an_override_copied_it():
+    steps = [Say(overflow=True), Restart(), Say(overflow=True)]
+    check(Scenario(steps, summarize=True, preload=("hi!", "yo!"), subclass="copies"), "fixed")
+
+
 def test_an_override_sees_no_write_but_its_own(session):
     seen = []
 

@@ -88,6 +88,15 @@ def test_a_new_agent_that_is_stored_late_does_not_undo_a_window(session, has_oth
     assert session.restored() == ["two", "ok"]
 
 
+def test_a_turn_that_goes_on_late_hides_nothing_on_a_host_that_is_behind(session):
+    session.fake.inject(ClockSkew(-60))
+    slow = session.agent(agent_id="slow")
+    slow.model.on_tool = lambda id: session.in_a_thread(lambda: session.agent(state={"k": 1}, window=2)("meanwhile"))
+    session.say(slow, "began first", tools=("lookup",))
+    session.agent(window=4)("next")
+    assert session.restored() == ["meanwhile", "ok", "next", "ok"]
+
+
 def test_an_interrupt_is_answered_where_it_was_not_raised(session):
     one, other = ask_first(session.agent()), ask_first(session.agent())
     one("first"), other("second")

@@ -1,42 +1,42 @@
 """What the pages say about rows that are made up here, so that every odd run can be tried quickly."""
 
 import re
-from dataclasses import asdict
 
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from nbconvert.filters import markdown2html_mistune
 
-from agentcore_repro.report import atlas, cost, lost_history, overview, require_sound, stale_state, tables, voice, words
+from agentcore_repro.report import atlas, cost, findings_of, plots, require_sound, rows, tables, words
 from agentcore_repro.report import verification as verify_report
 from agentcore_repro.report.handover import Unsound
-from agentcore_repro.scenarios.catalog import REPORTED, cases
+from agentcore_repro.scenarios import Bug, Case, Say, Scenario
+from agentcore_repro.scenarios.rows import new_row
+from agentcore_repro.scenarios.trials import choose
 from agentcore_repro.sweep import Verification
+from agentcore_repro.sweep.changes import compare
 from agentcore_repro.sweep.results import to_frame
 
 OLD, MIDDLE, NEW = PAIRS = ("1.9.0/1.9.0", "1.20.0/1.45.0", "1.24.0/1.58.0")
-COUNTS = {"pass": (2, 2, 2), "fail": (0, 2, 2), "mute": (0, 0, 2)}
+REPORTED = ("lost-history", "stale-state", "voice-transcripts")
 
 
 def made_up(verdict_of, scenarios=REPORTED, managers=("upstream", "fixed"), pairs=PAIRS):
-    rows = []
+    """A verdict of "otherwise" is a failure without the bug's symptom."""
+    made = []
     for pair in pairs:
-        for case in cases(scenarios, [150], [1, 10]):
+        for trial in choose(scenarios, 150, [1, 10]):
             for manager in managers:
-                verdict = verdict_of(manager, pair, case)
-                row = dict(zip(("restored", "unfiltered", "expected"), COUNTS.get(verdict, [None] * 3), strict=True))
-                row |= dict(zip(("agentcore", "strands"), pair.split("/"), strict=True), manager=manager, facts={})
-                row |= {
-                    "verdict": verdict.replace("mute", "fail"),
-                    "detail": "step 2: state is {}" * (verdict in ("fail", "mute")),
-                }
-                rows.append(asdict(case) | row)
-    return to_frame(rows)
+                verdict = verdict_of(manager, pair, trial)
+                where = dict(zip(("agentcore", "strands"), pair.split("/"), strict=True), manager=manager)
+                outcome = {"verdict": verdict.replace("otherwise", "fail"), "symptom": verdict == "fail"}
+                made.append(new_row(trial.columns, where, outcome, {"detail": f"step 1: {verdict} in {trial.bug}"}))
+    return to_frame(made)
 
 
 def upstream_only(verdict_of):
-    return lambda manager, pair, case: verdict_of(pair, case) if manager == "upstream" else "pass"
+    return lambda manager, pair, trial: verdict_of(pair, trial) if manager == "upstream" else "pass"
 
 
 def text(findings):
@@ -44,9 +44,8 @@ def text(findings):
 
 
 def every_finding(results):
-    lost, stale, spoken = (results[results["scenario"] == name] for name in REPORTED)
-    found = [overview.findings(results), atlas.findings(results), lost_history.findings(lost, lost)]
-    return [*map(text, [*found, stale_state.findings(stale), voice.findings(spoken)])]
+    each = [findings_of(rows.where(results, scenario=name)) for name in REPORTED]
+    return [text(findings) for findings in (findings_of(results), atlas.findings(results), *each)]
 
 
 @pytest.mark.parametrize(
@@ -56,58 +55,71 @@ def every_finding(results):
 def test_with_no_failure_no_page_claims_one(verdict, manager, said):
     results = made_up(lambda *_: verdict, managers=[manager], pairs=[NEW])
     for page in every_finding(results):
-        assert f"`{manager}` {said}" in page
-        assert not re.search("Actual|fails|restores|stores no|shows \\d", page)
-    lost, stale, spoken = (results[results["scenario"] == name] for name in REPORTED)
-    blocks = [lost_history.counts(lost), lost_history.rates(lost), stale_state.drift(stale), voice.timeline(spoken)]
-    assert [bool(block.figure) for block in blocks] == [verdict == "pass"] * 3 + [False]
-    for table in (stale_state.symptoms(stale), tables.counts(lost, "fixed-lag"), overview.kinds(results)):
+        assert f"`{manager}` {said}" in page and not re.search("Actual|fails|shows", page)
+    for table in (tables.counts(results, "fixed-lag"), tables.bugs(results), tables.cases(results)):
         assert "✗" not in table._repr_html_()
-    assert overview.example(results) is None
+    assert rows.example(results) is None
 
 
-def test_a_voice_call_counts_as_unstored_only_where_it_is():
-    def verdict_of(pair, case):
-        return {OLD: "unsupported", MIDDLE: "fail" if case.case == "slow-write" else "pass", NEW: "mute"}[pair]
+def test_a_release_is_affected_only_where_the_bugs_own_symptom_shows():
+    def verdict_of(pair, trial):
+        is_defect = trial.case_class == "defect"
+        return {OLD: "unsupported", MIDDLE: "otherwise", NEW: "fail"}[pair] if is_defect else "pass"
 
-    results = made_up(upstream_only(verdict_of), ["voice-transcripts"])
-    page = text(voice.findings(results))
-    assert f"stores no word of any call** on {NEW} (1 of the 3 pairs tried)" in page
-    assert f"On {MIDDLE}, `upstream` fails 2 of 16 runs in other ways: at batch size 1 and 10, `slow-write`" in page
-    assert f"16 need a feature that the release lacks ({OLD})" in page
-    assert f"on {NEW}. The scenario fails in other ways on {MIDDLE}." in text(overview.findings(results))
-
-
-def test_stale_state_names_only_the_symptoms_that_show():
-    def verdict_of(pair, case):
-        return "fail" if (case.case, case.batch_size) == ("counter", 10) and pair != NEW else "pass"
-
-    page = text(stale_state.findings(made_up(upstream_only(verdict_of), ["stale-state"])))
-    assert f"gone in the next request, on {OLD} and {MIDDLE}." in page and "sliding window" not in page
-    assert f"passes every run at batch size 1, and on {NEW}" in page
+    results = made_up(upstream_only(verdict_of), "voice-transcripts")
+    findings = findings_of(results)
+    assert findings.affected == f"bedrock-agentcore/strands-agents {NEW} (1 of the 3 pairs tried)."
+    assert f"It fails 12 more runs in other ways, on {MIDDLE}." in text(findings)
+    assert f"12 need a feature that the release lacks ({OLD})" in text(findings)
+    assert set(atlas.ranges(results).frame["First bad"]) == {NEW}
 
 
-def test_the_atlas_counts_a_symptom_once_and_sees_it_come_back():
-    def verdict_of(pair, case):
-        is_bad = {"counter": pair != MIDDLE, "window": pair == NEW or case.batch_size == 10}.get(case.case)
-        return "fail" if is_bad else "pass"
+def test_limits_and_promises_are_not_held_against_upstream():
+    results = made_up(lambda _, pair, trial: "fail" if trial.case_class == "limit" else "pass", "several-agents")
+    page = text(findings_of(results))
+    assert "`upstream` passes 12 of 12 runs" in page and "Not held against `upstream`: 4 cases" in page
+    assert "`fixed` fails 24 of 36 runs" in page and "**Affected:** none of the pairs tried" in page
+    [upstream, _] = plots.grid(results, results["scenario"], "Kind").figure.axes
+    assert upstream.get_legend_handles_labels()[1] == ["pass"]
 
-    results = made_up(upstream_only(verdict_of), ["stale-state"])
-    page = text(atlas.findings(results))
-    assert "shows 2 symptoms over 3 SDK pairs, and 2 of them on the newest" in page
-    assert "1 symptom went and came back" in page
+
+def test_each_symptom_is_named_with_its_own_batch_sizes():
+    def verdict_of(pair, trial):
+        is_bad = {"counter": trial.scenario.batch_size == 10, "overflow": pair == OLD}.get(trial.case)
+        return "fail" if is_bad and pair != NEW else "pass"
+
+    page = text(findings_of(made_up(upstream_only(verdict_of), "stale-state")))
+    assert f"gone in the next request): {OLD} and {MIDDLE}, at batch size 10.\n" in page
+    assert f"come back): {OLD}.\n" in page and "sliding window" not in page
+    assert f"passes every defect and control on {NEW}" in page
+
+
+def test_the_atlas_sees_a_symptom_come_back():
+    def verdict_of(pair, trial):
+        return "fail" if trial.case == "counter" and pair != MIDDLE else "pass"
+
+    results = made_up(upstream_only(verdict_of), "stale-state")
+    assert "1 symptom went and came back" in text(atlas.findings(results))
     assert [axes.get_title() for axes in atlas.picture(results).figure.axes] == ["upstream", "fixed"]
-    assert atlas.ranges(results).frame.query("Case == 'counter'")["Fixed in"].tolist() == [MIDDLE, "✗ not fixed"]
+    assert atlas.ranges(results).frame["Fixed in"].tolist() == [MIDDLE, "✗ not fixed"]
 
 
 def test_a_leak_gets_the_security_note_and_is_not_the_example():
-    results = made_up(upstream_only(lambda *_: "fail"), ["redaction", "clocks"])
-    verified = Verification("mine", None, [row | {"change": "fails"} for row in results.to_dict("records")])
-    for row in verified.rows:
-        row.update(baseline_verdict="", baseline_detail="")
-    for findings in (overview.findings(results), atlas.findings(results), verify_report.findings(verified)):
+    chosen = ["redaction", "clocks"]
+    results = made_up(lambda *_: "fail", chosen, ["upstream"], [NEW])
+    compared = compare(choose(chosen, 150, [1, 10]), results.to_dict("records"), [], is_named=True)
+    verified = verify_report.findings(Verification("mine", None, compared))
+    for findings in (findings_of(results), atlas.findings(results), verified):
         assert "security contact" in findings.warning and "clocks" in findings.actual
-    assert not overview.findings(results[results["scenario"] == "clocks"]).warning
+    assert not findings_of(rows.where(results, scenario="clocks")).warning
+
+
+def test_the_words_of_anyones_bug_stay_text():
+    odd = "<img src=x> *a* [b](c) `d`"
+    bugs = [Bug(name, odd, {odd: Case(odd, Scenario([Say()]))}) for name in (odd, "other")]
+    for chosen in (bugs[:1], bugs):
+        page = markdown2html_mistune(text(findings_of(made_up(lambda *_: "fail", chosen), chosen)))
+        assert "*a* [b](c) `d`" in page and not re.search("<img|<em>|<a ", page)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +163,5 @@ def test_cost_is_measured_and_compared():
 
 
 def test_a_manager_that_raises_is_not_said_to_have_the_reported_bugs():
-    results = made_up(lambda *_: "fail", managers=["mine:M"])
-    results = results.assign(detail="step 1: raised OSError", restored=None, unfiltered=None)
-    for page in every_finding(results.astype({"restored": "Int64", "unfiltered": "Int64"}))[2:]:
-        assert "`mine:M` fails" in page and not re.search("older state|restores no|stores no", page)
+    for page in every_finding(made_up(lambda *_: "otherwise", managers=["mine:M"])):
+        assert "`mine:M` fails" in page and "shows" not in page

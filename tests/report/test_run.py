@@ -15,8 +15,7 @@ from uv import find_uv_bin
 
 from agentcore_repro.cli import main
 from agentcore_repro.report import notebooks
-from agentcore_repro.scenarios.catalog import BATCH_SIZES, REPORTED
-from agentcore_repro.sweep import DEFAULT_SDKS, read_results
+from agentcore_repro.sweep import read_results
 
 CHECKOUT = Path(__file__).parents[2]
 SHIPPED = sorted(path.stem for path in (CHECKOUT / "notebooks").glob("*.ipynb"))
@@ -135,9 +134,7 @@ def test_a_parameter_takes_its_defaults_type_and_survives_the_rerun_command(name
 def test_the_shipped_notebooks():
     assert notebooks.FOLDER == CHECKOUT / "notebooks"
     default = {notebook.name for notebook in notebooks.choose([])}
-    assert {"overview", "cost", *REPORTED} <= default and not default & {"atlas", "verify", "live"}
+    assert {"overview", "cost", "lost-history"} <= default and not default & {"atlas", "scenario", "verify", "live"}
     for notebook in notebooks.choose(SHIPPED):
         cells = nbformat.read(notebook.path, 4).cells
         assert notebook.defaults and not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
-    for notebook in notebooks.choose(["overview", *REPORTED]):  # or else the overview could reuse no rows
-        assert (notebook.defaults["sdks"], notebook.defaults["batch_sizes"]) == (list(DEFAULT_SDKS), list(BATCH_SIZES))

@@ -11,7 +11,8 @@ from strands.types.exceptions import SessionException
 
 from agentcore_repro import FixedSessionManager as Fixed
 from agentcore_repro.fake import Errors, Refusals
-from agentcore_repro.scenarios import Crash, Inject, Overlap, Say, Scenario, Switch, UpstreamSays, catalog, play
+from agentcore_repro.scenarios import Crash, Inject, Overlap, Say, Scenario, Switch, UpstreamSays, play
+from agentcore_repro.scenarios.catalog import BUGS
 
 
 def listing(change):
@@ -101,6 +102,11 @@ class HidesFromUpstream(Fixed):
         super().__init__(config.model_copy(update={"actor_id": "elsewhere"}), **keywords)
 
 
+class Unextracted(Fixed):
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, extraction_mode="SKIP", **keywords)
+
+
 class CriesWolf(Fixed):
     def close(self):
         raise SessionException("for no reason")
@@ -119,7 +125,7 @@ class ForgetsAfterFailure(Fixed):
 
 
 def known(scenario, case):
-    return catalog.SCENARIOS[scenario].cases[case]
+    return BUGS[scenario].cases[case].scenario
 
 
 TURNS = Scenario([Say(), Say(tools=("lookup",)), Say()])
@@ -174,8 +180,11 @@ WRONG = {
     "strands upstream": (HidesFromUpstream, Scenario([Say(), UpstreamSays()]), "upstream's manager restored"),
     "gets past a subclass": (KeepsSecrets, Scenario([Say()], subclass="encrypts"), "the subclass that encrypts"),
     "fails for good": (Upstream, Scenario([Inject(Refusals("unstorable")), Say("unstorable"), Say()], 10), "raised"),
+    "hides from extraction": (Unextracted, known("text", "roles"), "long-term memory gets 'asked' never"),
+    "hides a call from extraction": (Unextracted, CALL, "long-term memory gets 'Is the pool open?' never"),
+    "breaks a contract": (StoresLate, known("batching", "size-one"), "raised"),
     "reorders a call": (listing(lambda found: found[::-1]), CALL, "out of order"),
-    "drops a call": (DropsMessages, CALL, "4 of 4 finished turns are not stored"),
+    "drops a call": (DropsMessages, CALL, "0 messages, expected 4"),
 }
 
 

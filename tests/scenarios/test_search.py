@@ -1,8 +1,10 @@
 import pytest
 
 from agentcore_repro import FixedSessionManager
+from agentcore_repro.scenarios import Inject, play
 from agentcore_repro.scenarios.baseline import Baseline
-from agentcore_repro.scenarios.search import search
+from agentcore_repro.scenarios.search import generate, search
+from agentcore_repro.scenarios.source import as_python
 
 
 class Forgetful(FixedSessionManager):
@@ -23,17 +25,28 @@ class Secretive(FixedSessionManager):
 
 def test_the_fixed_manager_equals_its_twin_and_is_never_worse_than_upstream():
     baseline = Baseline("upstream")
-    assert search("fixed", 80, seed=0, baseline=baseline) is None
+    assert search(lambda each: play(each, "fixed").found or baseline.shortfalls(each, "fixed"), 80) is None
     assert baseline.right >= 10
 
 
 def test_a_baseline_catches_what_no_twin_can():
-    assert search(f"{__name__}:Secretive", 5) is None
-    assert "long-term memory never gets" in search(f"{__name__}:Secretive", 12, baseline=Baseline("upstream"))
+    scenario = search(lambda each: Baseline("upstream").shortfalls(each, Secretive), 12)
+    assert play(scenario, Secretive).found == []
+    assert "long-term memory never gets" in Baseline("upstream").shortfalls(scenario, Secretive)[0]
 
 
 def test_a_failure_shrinks_to_a_script_that_fails():
-    script = search(f"{__name__}:Forgetful", 60, seed=0)
+    script = as_python(search(lambda each: play(each, Forgetful).found, 60), f"{__name__}:Forgetful")
     assert script.count("Say(") == 1 and "remember" in script and "batch_size=" in script
     with pytest.raises(AssertionError, match="state is"):
         exec(script, {})
+
+
+def test_a_seed_draws_the_same_scenarios_and_faults_only_if_asked():
+    drawn = list(generate(40, seed=1))
+    assert len(drawn) == 40 and drawn == list(generate(40, seed=1)) != list(generate(40, seed=2))
+    with_faults = [
+        any(isinstance(step, Inject) for each in some for step in each.steps)
+        for some in (drawn, generate(40, 1, faults=False))
+    ]
+    assert with_faults == [True, False]

@@ -3,7 +3,7 @@
 import pytest
 
 from agentcore_repro.cli import main
-from agentcore_repro.scenarios.catalog import Case
+from agentcore_repro.scenarios.trials import choose
 from agentcore_repro.sweep import DEFAULT_SDKS, affected_ranges, read_results, sweep, trace
 from agentcore_repro.sweep.batches import run_jobs
 from agentcore_repro.sweep.jobs import Job
@@ -11,14 +11,10 @@ from agentcore_repro.sweep.releases import resolve
 from agentcore_repro.sweep.results import to_frame
 
 # The cases that the findings are about; `make reports` runs all of them.
-CASES = [
-    Case("lost-history", "fixed-lag", 1, 150, 0),
-    Case("voice-transcripts", "in-order", 1, 0, 0),
-    *(
-        Case("stale-state", case, size, 0, 0)
-        for case in ("counter", "window", "interrupt", "overflow")
-        for size in (1, 10)
-    ),
+TRIALS = [
+    *choose(["lost-history/fixed-lag"], 150, 1),
+    *choose(["voice-transcripts/in-order"], 0, 1),
+    *choose("stale-state", 0, [1, 10], classes="defect"),
 ]
 STALE = [sdk for sdk in DEFAULT_SDKS if not sdk.startswith(("1.24.2", "1.25"))]
 WITHOUT_VOICE = ["1.23.1/1.57.2", "1.24.0/1.57.2"]
@@ -26,7 +22,7 @@ WITHOUT_VOICE = ["1.23.1/1.57.2", "1.24.0/1.57.2"]
 
 @pytest.fixture(scope="module")
 def results():
-    runs = [*(("upstream", case) for case in CASES), *(("fixed", case) for case in CASES[:4])]
+    runs = [*(("upstream", case) for case in TRIALS), *(("fixed", case) for case in TRIALS[:4])]
     jobs = [Job(pair, manager, case) for pair in resolve(DEFAULT_SDKS) for manager, case in runs]
     rows = to_frame(run_jobs(jobs))
     return rows.set_index(rows["agentcore"] + "/" + rows["strands"])
@@ -51,7 +47,7 @@ def test_history_is_stored_and_not_restored_on_every_pair(results):
 
 def test_the_counter_sticks_and_overflowed_messages_come_back_until_1_24_2(results):
     counter, overflow = upstream(results, "counter", 10), upstream(results, "overflow", 10)
-    assert failing(counter) == failing(overflow) == STALE
+    assert failing(counter) == failing(overflow) == list(counter.index[counter["symptom"]]) == STALE
     for sdk in STALE:
         facts = counter.loc[sdk, "facts"]
         assert facts["counter"] == [1, 1, 1] and facts["restored_counter"][-1] is None
@@ -87,7 +83,7 @@ def test_the_fixed_manager_passes_wherever_the_feature_exists(results):
 
 def test_a_pair_that_does_not_import_is_incompatible_and_no_error(tmp_path, capsys):
     out = tmp_path / "new folder" / "results.csv"
-    assert main(["sweep", "text", "--sdk=1.20.0/1.58.0", "--manager=upstream", f"--out={out}"]) == 0
+    assert main(["sweep", "text/cjk", "--sdk=1.20.0/1.58.0", "--manager=upstream", f"--out={out}"]) == 0
     assert list(read_results(out)["verdict"]) == ["incompatible"]
     assert "ImportError" in capsys.readouterr().err
 
@@ -101,5 +97,12 @@ def test_crossing_a_boundary_finds_the_package_that_moved_it():
 
 def test_a_trace_shows_the_requests_behind_a_row(results):
     row = upstream(results, "fixed-lag", 1).loc["1.24.0/1.58.0"]
-    traced = trace(Case(*row[["scenario", "case", "batch_size", "gap_seconds", "seed"]]), "1.24.0/1.58.0", "upstream")
+    traced = trace(row)
     assert traced["detail"] == row["detail"] and "ListEvents" in str(traced["trace"])
+
+
+def test_a_release_that_cannot_express_a_case_or_lacks_its_symptom_is_not_affected():
+    chosen = ["long-session/10200-events", "long-term-context/closing-tag"]
+    results = sweep(chosen, "1.2.0", "upstream", progress=False)
+    assert results[["verdict", "symptom"]].to_numpy().tolist()[0] == ["unsupported", False]
+    assert "unexpected" not in results["kinds"][1]

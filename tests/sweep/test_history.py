@@ -11,6 +11,7 @@ def results(line, crossed=()):
     """Rows of one symptom, from (pair, verdict) tuples."""
     rows = [
         dict(zip(("agentcore", "strands"), pair.split("/"), strict=True), verdict=verdict)
+        | {"symptom": verdict == "fail"}
         | {"scenario": "s", "case": "c", "manager": "upstream", "batch_size": 1, "gap_seconds": 0, "seed": 0}
         for pair, verdict in [*line, *crossed]
     ]
@@ -93,5 +94,12 @@ def test_the_ranges_hold_each_failing_release_once_and_no_passing_one(verdicts):
 def test_a_lucky_draw_is_no_fix():
     line = results([("1.0/1.0", "fail"), ("1.1/1.0", "pass")])
     assert len(affected_ranges(line)) == len(boundaries(line)) == 1
-    drawn = line.assign(case="intermittent")
+    drawn = line.assign(scenario="lost-history", case="intermittent")
     assert affected_ranges(drawn).empty and boundaries(drawn).empty
+
+
+def test_a_failure_without_the_symptom_dates_nothing():
+    rows = results(releases(["pass", "fail", "fail", "pass"]))
+    rows.loc[1, "symptom"] = False
+    assert symptom_verdicts(rows).loc["s", "c"].tolist() == ["pass", "fails otherwise", "fail", "pass"]
+    assert affected_ranges(rows)[["first_bad", "last_bad"]].to_numpy().tolist() == [["1.9/2.0", "1.9/2.0"]]

@@ -23,6 +23,7 @@ counts = st.none() | st.integers(0, 10**9)
 rows = st.fixed_dictionaries(
     {
         **dict.fromkeys(["scenario", "case", "agentcore", "strands", "manager", "verdict", "detail"], texts),
+        **{"class": texts, "kinds": texts, "symptom": st.booleans()},
         **dict.fromkeys(["restored", "unfiltered", "expected"], counts),
         "batch_size": st.integers(1, 100),
         "gap_seconds": st.floats(0, 1e9),
@@ -48,6 +49,7 @@ def test_a_stored_file_opens_also_after_a_spreadsheet_saved_it(tmp_path, text):
     [row] = read_results(tmp_path / "results.csv").to_dict("records")
     assert (row["agentcore"], row["strands"], row["detail"]) == ("1.20", "1.10", "=1+1 é")
     assert (row["restored"], row["unfiltered"], row["crossed"]) == (6, None, False)
+    assert (row["class"], row["kinds"], row["symptom"]) == ("", "", True)
     assert row["facts"] == {"counter": [1, None]}
 
 

@@ -78,7 +78,7 @@ def test_a_wheel_and_a_git_ref_are_judged_like_a_checkout(checkout, tmp_path, ca
         [target] = checkout.glob("dist/*.whl")
 
     junit = tmp_path / "junit.xml"
-    assert main(["verify", str(target), "text", f"--junit={junit}"]) == 1
+    assert main(["verify", str(target), "text/cjk", f"--junit={junit}"]) == 1
     printed = capsys.readouterr().out
     assert "(bedrock-agentcore 1.24.0+mine, strands-agents 1.57.1)\nAgainst:" in printed
     assert "(bedrock-agentcore 1.24.0, strands-agents 1.57.1)\n\nLeaves:\n  text" in printed
@@ -89,7 +89,7 @@ def test_a_wheel_and_a_git_ref_are_judged_like_a_checkout(checkout, tmp_path, ca
 
 
 def test_a_version_is_held_against_the_release_before_it():
-    result = verify("1.24.2", "text")
+    result = verify("1.24.2", "text/cjk")
     assert "bedrock-agentcore 1.24.2" in result.candidate and "bedrock-agentcore 1.24.1" in result.baseline
 
 
@@ -97,25 +97,37 @@ def test_a_class_that_patches_the_sdk_breaks_only_itself(rig):
     manager = rig("""
         AgentCoreMemorySessionManager.__init__ = None
     """)
-    result = verify(manager, "stale-state")
+    result = verify(manager, "stale-state/counter")
     assert result.exit_code == 1 and set(result.table["change"]) == {"breaks"}
 
 
 @pytest.mark.parametrize(
-    "arguments",
+    ("arguments", "cause"),
     [
-        ["1.24.0/1.57.2", "voice-transcripts", "--against=1.24.0/1.57.2"],  # unsupported
-        ["1.20.0/1.58.0", "stale-state", "--against=1.20.0/1.58.0"],  # does not import
-        ["1.20.0/1.58.0", "--search=1", "--against=1.20.0/1.58.0"],
-        ["absent:Manager", "text"],
-        ["no/such/checkout"],
-        ["all"],
-        [""],
-        ["fixed", "stale"],
+        (["1.24.0/1.57.2", "voice-transcripts", "--against=1.24.0/1.57.2"], "unsupported: BidiAgent takes no session"),
+        (["1.20.0/1.58.0", "stale-state", "--against=1.20.0/1.58.0"], "incompatible: ImportError"),
+        (["1.20.0/1.58.0", "--search=1", "--against=1.20.0/1.58.0"], "the search could not run: ImportError"),
+        (["absent:Manager", "text/cjk", "--fail-on=breaks"], "No module named 'absent'"),
+        (["upstream", "text/cjk", "--against=absent:Manager", "--fail-on=breaks"], "1 cases: fails 1"),
+        (["--fail-on=breaks"], "only a baseline can tell"),
+        (["no/such/checkout"], "'no/such/checkout' is not a target"),
+        (["all"], "'all' is not a target"),
+        ([""], "'' is not a target"),
+        (["fixed", "stale"], "unknown scenario 'stale'"),
     ],
 )
-def test_what_cannot_run_exits_with_2(rig, arguments):
+def test_what_cannot_run_exits_with_2_and_says_why(rig, capsys, arguments, cause):
     assert main(["verify", *arguments]) == 2
+    assert cause in "".join(capsys.readouterr())
+
+
+def test_a_gate_holds_a_checkout_to_its_base_branch(checkout, tmp_path, capsys):
+    base = shutil.copytree(checkout, tmp_path / "base")
+    apply_the_one_line_fix(base)
+    command = ["verify", str(checkout), "stale-state/counter", "--fail-on=breaks"]
+    assert main(command) == 0  # the release has the bug too
+    assert main([*command, f"--against={base}"]) == 1
+    assert f"Against:   {base} (bedrock-agentcore 1.24.0, strands-agents 1.57.1)" in capsys.readouterr().out
 
 
 def test_a_wheel_of_something_else_is_refused(rig, capsys):
@@ -125,7 +137,7 @@ def test_a_wheel_of_something_else_is_refused(rig, capsys):
 
 
 def test_with_no_target_the_users_own_sdk_is_checked_on_the_base_install(tmp_path):
-    code = "import sys, agentcore_repro.cli as cli; sys.exit(cli.main(['verify', 'text']))"
+    code = "import sys, agentcore_repro.cli as cli; sys.exit(cli.main(['verify', 'text/cjk']))"
     done = run_on_base_install("1.24.0/1.58.0", code, tmp_path)
     assert done.returncode == 1, done.stderr
     assert "the installed SDK (bedrock-agentcore 1.24.0, strands-agents 1.58.0)" in done.stdout
@@ -133,7 +145,7 @@ def test_with_no_target_the_users_own_sdk_is_checked_on_the_base_install(tmp_pat
 
 
 def test_the_search_finds_the_stale_state_bug_without_the_catalog(tmp_path, capsys):
-    assert main(["verify", "1.24.0", "--search=50", f"--junit={tmp_path / 'junit.xml'}"]) == 1
+    assert main(["verify", "1.24.0", "--search=50", "--search-all", f"--junit={tmp_path / 'junit.xml'}"]) == 1
     code = ElementTree.parse(tmp_path / "junit.xml").find("*/*/failure").text
     assert code in capsys.readouterr().out and "batch_size" in code
     done = run_on_base_install("1.24.0", code, tmp_path)

@@ -20,7 +20,8 @@ from agentcore_repro.sweep import read_results, sweep
 
 SDK = "1.24.0/1.58.0"
 CLI = [sys.executable, "-c", "import sys, agentcore_repro.cli as cli; sys.exit(cli.main())"]
-SWEEP = ["sweep", "stale-state", f"--sdk={SDK}", "--gap=0", "--out=results.csv"]
+CASES = [f"stale-state/{case}" for case in ("counter", "window", "interrupt", "overflow")]
+SWEEP = ["sweep", *CASES, f"--sdk={SDK}", "--gap=0", "--out=results.csv"]
 
 
 class Broken(Executor):
@@ -31,7 +32,7 @@ class Broken(Executor):
 
 
 def small_sweep(managers, batch_sizes=(1,), sdk=SDK, **options):
-    return sweep("stale-state", sdk, managers, [0], batch_sizes, progress=False, **options)
+    return sweep(CASES, sdk, managers, [0], batch_sizes, progress=False, **options)
 
 
 def wait_for(condition):

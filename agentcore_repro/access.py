@@ -8,8 +8,8 @@ import boto3
 from botocore import exceptions
 from botocore.config import Config
 
-from ..errors import UsageError
-from ..manager.clients import LazyMemoryClient
+from .errors import UsageError
+from .manager.clients import LazyMemoryClient
 
 TIMEOUTS = Config(connect_timeout=10, read_timeout=30)
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from uuid import uuid4
 
-from ..errors import UsageError
+from .errors import UsageError
 
 
 def writable(path: str | Path) -> Path:

@@ -1,0 +1,41 @@
+"""A bug as a value: its symptom, and the cases that look for it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from .differences import PROMISED, Kind
+from .steps import BatchSize, Scenario, Seconds, Value
+
+
+class CaseClass(StrEnum):
+    CONTROL = "control"  # upstream's manager gets it right, and a patch must too
+    DEFECT = "defect"
+    LIMIT = "limit"  # upstream documents it, or fails loudly
+    PROMISE = "promise"  # a stricter one of ours
+
+
+OWED = (CaseClass.CONTROL, CaseClass.DEFECT)  # only these count against upstream's manager or a patch of it
+
+
+@dataclass(frozen=True)
+class Case(Value):
+    """One thing that is tested. Unless others are asked for, it runs at these gaps and batch sizes, or at its own."""
+
+    description: str
+    scenario: Scenario
+    case_class: CaseClass = CaseClass.DEFECT
+    symptom: tuple[Kind, ...] = ()  # where it is not the bug's
+    gaps: tuple[Seconds, ...] = ()
+    batch_sizes: tuple[BatchSize, ...] = ()
+    by_chance: bool = False  # one run can pass by luck, so it dates no fault
+
+
+@dataclass(frozen=True)
+class Bug(Value):
+    name: str
+    title: str
+    cases: Mapping[str, Case]
+    symptom: tuple[Kind, ...] = tuple(kind for kind in Kind if kind not in PROMISED)
+    link: str = ""  # to its upstream issue
+    is_leak: bool = False  # a finding goes to AWS's security contact before any public issue

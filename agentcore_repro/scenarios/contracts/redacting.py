@@ -1,0 +1,56 @@
+"""`update_message`, and a guardrail's redaction through it."""
+
+from contextlib import suppress
+
+from strands.types.exceptions import SessionException
+
+from ...fake import Errors
+from .app import App, message
+
+
+def replaces_by_event_id(app: App) -> None:
+    manager = app.manager(batch_size=1)
+    app.write(manager, "one.")
+    event = app.write(manager, "secret.")
+    manager.update_message(app.session_id, "default", message("clean.", message_id=event["eventId"]))
+    app.expect("messages", app.listed(), ["one.", "clean."])
+    app.expect("the old text is stored", app.is_stored("secret."), False)
+
+
+def can_be_repeated(app: App) -> None:
+    manager = app.manager()
+    agent = app.agent(manager)
+    agent.messages.append(message("secret.").message)
+    manager.append_message(agent.messages[-1], agent)
+    for text in ("less secret.", "clean."):
+        agent.messages[-1]["content"] = [{"text": text}]
+        manager.redact_latest_message(agent.messages[-1], agent)
+    app.close(manager)
+    app.expect("messages restored", app.restored(), ["clean."])
+    app.expect("an old text is stored", app.is_stored("secret."), False)
+
+
+def a_refused_write_loses_nothing(app: App) -> None:
+    manager = app.manager(batch_size=1)
+    event = app.write(manager, "secret.")
+    with app.during(Errors(403, "CreateEvent")), app.raises("a replacement that is refused", SessionException):
+        manager.update_message(app.session_id, "default", message("clean.", message_id=event["eventId"]))
+    app.expect("messages", app.listed(), ["secret."])
+
+
+def a_refused_delete_doubles_nothing(app: App) -> None:
+    manager = app.manager(batch_size=1)
+    event = app.write(manager, "secret.")
+    with app.during(Errors(403, "DeleteEvent", times=1)), suppress(SessionException):
+        manager.update_message(app.session_id, "default", message("clean.", message_id=event["eventId"]))
+        app.expect("the old text is stored, and nothing was raised", app.is_stored("secret."), False)
+    app.expect("the number of messages", len(app.listed()), 1)
+    with app.during(Errors(403, "DeleteEvent")), app.raises("every delete refused", SessionException):
+        event = app.write(manager, "second secret.")
+        manager.update_message(app.session_id, "default", message("clean.", message_id=event["eventId"]))
+
+
+def in_a_batch_nothing_is_sent(app: App) -> None:
+    agent = app.agent(app.manager(batch_size=10))
+    app.say(agent, "secret.", redact=True)
+    app.expect("the old text was sent", "secret." in repr([each.params for each in app.fake.requests]), False)

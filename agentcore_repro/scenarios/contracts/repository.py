@@ -1,0 +1,118 @@
+"""Strands' `SessionRepository` methods, called by hand."""
+
+from dataclasses import replace
+
+from strands.types.exceptions import SessionException
+from strands.types.session import Session, SessionAgent, SessionType
+
+from ...fake import Errors
+from .app import App, message
+
+
+def session_is_read_back(app: App) -> None:
+    manager = app.manager()
+    app.say(app.agent(manager), "one.")
+    app.close(manager)
+    first, second = (app.manager().read_session(app.session_id) for _ in range(2))
+    app.expect("the session's id", first.session_id, app.session_id)
+    app.expect("its time of creation, read again", second.created_at, first.created_at)
+    session = Session("new", SessionType.AGENT)
+    app.expect("create_session gave", app.manager(session_id="new").create_session(session), session)
+
+
+def agent_is_read_and_updated(app: App) -> None:
+    first = app.manager()
+    app.say(app.agent(first), "one.")
+    app.close(first)
+    saved = app.manager().read_agent(app.session_id, "default")
+    for plan, reads_first in (("silver", True), ("gold", False)):
+        manager = app.manager()
+        if reads_first:
+            manager.read_agent(app.session_id, "default")
+        changed = replace(saved, state={"plan": plan}, created_at="2001-01-01T00:00:00+00:00")
+        manager.update_agent(app.session_id, changed)
+        app.close(manager)
+        found = app.manager().read_agent(app.session_id, "default")
+        app.expect("state and time of creation", (found.state, found.created_at), ({"plan": plan}, saved.created_at))
+
+
+def unknown_agent(app: App) -> None:
+    manager = app.manager()
+    app.say(app.agent(manager), "one.")
+    app.expect("read_agent of an unknown agent", manager.read_agent(app.session_id, "nobody"), None)
+    with app.raises("update_agent of an unknown agent", SessionException):
+        manager.update_agent(app.session_id, SessionAgent("nobody", {}, {}))
+
+
+def another_sessions_id_is_refused(app: App) -> None:
+    for session_id in ("another", app.session_id):
+        manager = app.manager(session_id=session_id)
+        app.say(app.agent(manager), "one.")
+        app.close(manager)
+    saved, before = manager.read_agent(app.session_id, "default"), app.fake.events()
+    app.expect("read_session", manager.read_session("another"), None)
+    app.expect("read_agent", manager.read_agent("another", "default"), None)
+    calls = {
+        "create_session": [Session("another", SessionType.AGENT)],
+        "create_agent": ["another", saved],
+        "update_agent": ["another", saved],
+        "create_message": ["another", "default", message("two.")],
+        "update_message": ["another", "default", message("two.", message_id=None)],
+        "list_messages": ["another", "default"],
+    }
+    for name, arguments in calls.items():
+        with app.raises(name, SessionException):
+            getattr(manager, name)(*arguments)
+    app.close(manager)
+    app.expect("the events are unchanged", app.fake.events() == before, True)
+
+
+def messages_are_listed(app: App) -> None:
+    manager, texts = app.manager(), [f"message {number}." for number in range(6)]
+    for text in texts:
+        app.write(manager, text)
+    app.close(manager)
+    app.expect("all messages", app.listed(), texts)
+    app.expect("from offset 2", app.listed(offset=2), texts[2:])
+    app.expect("4 from offset 2", app.listed(limit=4, offset=2), texts[2:])
+    app.expect("20 from offset 1", app.listed(limit=20, offset=1), texts[1:])
+    app.expect("the number for limit=2", len(app.listed(limit=2)), 2)
+    app.expect("the number for limit=0", len(app.listed(limit=0)), 0)
+
+
+def messages_of_one_instant_keep_their_order(app: App) -> None:
+    manager, texts, instant = app.manager(), [f"message {number}." for number in range(12)], message("").created_at
+    for number, text in enumerate(texts):
+        created_at = f"{instant[:19]}.000{number * 50:03}+00:00"  # within one millisecond
+        manager.create_message(app.session_id, "default", replace(message(text), created_at=created_at))
+    app.close(manager)
+    app.expect("messages", app.listed(), texts)
+
+
+def a_failed_write_raises(app: App) -> None:
+    manager = app.manager()
+    app.write(manager, "one.")
+    with app.during(Errors(403, "CreateEvent")):
+        for text in ("short.", "long " * 21_000):
+            with app.raises("a refused message", SessionException):
+                app.write(manager, text)
+                app.close(manager)
+
+
+def a_blank_message_does_no_harm(app: App) -> None:
+    manager = app.manager()
+    agent = app.agent(manager)
+    app.say(agent, "one.")
+    for content in ([{"text": " "}], [{"text": ""}, {"text": "two."}]):
+        agent.messages.append({"role": "user", "content": content})
+        manager.append_message(agent.messages[-1], agent)
+    app.close(manager)
+    app.expect("words restored", [text for text in app.restored() if text.strip()], ["one.", "ok", "two."])
+
+
+def a_direct_tool_call_is_stored(app: App) -> None:
+    manager = app.manager()
+    agent = app.agent(manager)
+    agent.tool.lookup(id="direct")
+    app.close(manager)
+    app.expect("messages restored", len(app.agent().messages), len(agent.messages))

@@ -1,0 +1,41 @@
+"""What a candidate changes, case by case. Pure."""
+
+from itertools import zip_longest
+
+from ..scenarios.rows import DECIDED, Row
+from ..scenarios.trials import Trial
+
+BREAKS, SKIPPED, NOT_RUN = "breaks", "skipped", "not run"
+WORST_LAST = ("keeps", "passes", "fixes", SKIPPED, NOT_RUN, "leaves", "fails", BREAKS)
+
+_NO_BASELINE: Row = {"verdict": "", "detail": "", "kinds": "", "facts": {}}
+
+
+def compare(chosen: list[Trial], after: list[Row], before: list[Row], is_named: bool) -> list[Row]:
+    """The candidate's rows, each with its `change` and the baseline's outcome."""
+    has_run = {row["scenario"] for row in after if row["verdict"] != "unsupported"}
+    rows = []
+    for trial, row, old in zip_longest(chosen, after, before, fillvalue=None):
+        assert trial and row
+        old = old or _NO_BASELINE
+        # A patch that reads more or less draws other luck, which is no change if the baseline has the bug.
+        unlucky = [each for each in before if trial.by_chance and each["scenario"] == trial.bug and each["symptom"]]
+        found = change(row, unlucky[0] if unlucky and row["verdict"] != old["verdict"] == "pass" else old)
+        if found == SKIPPED and is_named and trial.bug not in has_run:
+            found = NOT_RUN
+        beside = {f"baseline_{key}": old[key] for key in ("verdict", "detail")}
+        rows.append({**row, "change": found, **beside, "baseline_requests": old["facts"].get("requests", {})})
+    return rows
+
+
+def change(row: Row, baseline: Row) -> str:
+    before, after = baseline["verdict"], row["verdict"]
+    if after == "unsupported":
+        return BREAKS if before in DECIDED else SKIPPED  # it has lost a feature
+    if after not in DECIDED:
+        return NOT_RUN
+    if before not in DECIDED:
+        return "passes" if after == "pass" else "fails"
+    if after == "pass":
+        return "keeps" if before == "pass" else "fixes"
+    return "leaves" if set(row["kinds"].split()) <= set(baseline["kinds"].split()) else BREAKS
