@@ -36,6 +36,10 @@ BUGS = (
             "blank": contract(
                 "A blank message does no harm", "repository.a_blank_message_does_no_harm", batch_sizes=_BOTH
             ),
+            "stored-blank": contract("Stored blank text is left out", "repository.stored_blank_text_is_left_out"),
+            "before-tool": contract(
+                "State is stored before a tool runs", "repository.state_is_stored_before_a_tool_runs"
+            ),
             "direct-tool": contract("A direct tool call", "repository.a_direct_tool_call_is_stored", batch_sizes=_BOTH),
             "failed-write": contract("A refused write raises", "repository.a_failed_write_raises", batch_sizes=_BOTH),
             "subclass": control("A subclass encrypts through its overrides", [Say(), Say()], subclass="encrypts"),
@@ -63,8 +67,12 @@ BUGS = (
             "by-hand": contract("_flush_messages() flushes, and gives the events", "batching.flush_by_hand"),
             "failed-messages": contract("A failed flush keeps its messages", "batching.failed_flush_keeps_messages"),
             "failed-state": contract("A failed flush keeps its state", "batching.failed_flush_keeps_state"),
+            "newer-state": contract(
+                "It keeps a state that came meanwhile", "batching.failed_flush_keeps_a_newer_state"
+            ),
             "interval": contract("flush_interval_seconds flushes", "batching.interval_flushes_again_and_again"),
             "interval-failure": contract("Its timer outlasts a failure", "batching.interval_outlasts_a_failure"),
+            "interval-close": contract("close() stops it in mid-flush", "batching.close_during_the_timers_flush"),
             "interval-wait": contract("Its timer waits, and stops at the end", "batching.interval_is_waited_for"),
         },
     ),

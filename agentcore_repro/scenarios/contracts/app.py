@@ -35,6 +35,7 @@ class App:
             managers.require_converters(manager_class)
         if (batch_size := settings.pop("batch_size", self._player.scenario.batch_size)) > 1:
             settings["batch_size"] = batch_size
+        settings = {name: value for name, value in settings.items() if value is not False}  # older releases lack some
         where = {"memory_id": stage.memory_id, "actor_id": stage.actor_id, "session_id": stage.session_id}
         config = managers.config_class("AgentCoreMemoryConfig", *settings)(**where | settings)
         arguments = {"region_name": stage.region, "boto_session": stage.boto_session()} | (options or {})
@@ -54,6 +55,16 @@ class App:
 
     def write(self, manager: Any, text: str, role: str = "user", **options: Any) -> Any:
         return manager.create_message(manager.config.session_id, "default", message(text, role), **options)
+
+    def append(self, agent: Any, text: str) -> None:
+        """As Strands adds a prompt."""
+        agent.messages.append(message(text).message)
+        agent._session_manager.append_message(agent.messages[-1], agent)
+
+    def redact(self, agent: Any, text: str) -> None:
+        """As Strands redacts the last message."""
+        agent.messages[-1]["content"] = [{"text": text}]
+        agent._session_manager.redact_latest_message(agent.messages[-1], agent)
 
     def close(self, manager: Any) -> None:
         if hasattr(manager, "close"):  # releases without batching have none

@@ -1,11 +1,13 @@
 """`batch_size`, and each way in which a batch is flushed."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from strands.types.exceptions import SessionException
 
-from ...fake import Errors
-from .app import App
+from ...fake import Errors, Latency
+from .app import PATIENCE, App
 
 _DOWN = Errors(403, "CreateEvent")
 _INTERVAL = 0.02  # real seconds
@@ -128,13 +130,30 @@ def failed_flush_keeps_state(app: App) -> None:
     app.expect("the state after the next flush", app.agent().state.get(), {"plan": "gold"})
 
 
+def failed_flush_keeps_a_newer_state(app: App) -> None:
+    manager = app.manager("pending_agent_state_count", batch_size=10)
+    agent, is_sending = app.agent(manager), threading.Event()
+    manager._flush_messages()
+    manager.memory_client.gmdp_client.meta.events.register("before-send", lambda **_: is_sending.set())
+    with app.during(_DOWN), app.during(Latency(0.05, "CreateEvent")), ThreadPoolExecutor(1) as thread:
+        agent.state.set("plan", "silver")
+        manager.sync_agent(agent)
+        is_sending.clear()
+        thread.submit(manager._flush_messages)
+        is_sending.wait(PATIENCE)
+        agent.state.set("plan", "gold")
+        manager.sync_agent(agent)
+    manager.close()
+    app.expect("the state after the next flush", app.agent().state.get(), {"plan": "gold"})
+
+
 def interval_flushes_again_and_again(app: App) -> None:
     with app.manager(batch_size=50, flush_interval_seconds=_INTERVAL) as manager:
         for text in ("one.", "two."):
             app.write(manager, text)
             app.expect(f"{text!r} is stored by the timer", app.eventually(partial(app.events_with, text)), True)
         agent = app.agent(manager)
-        app.eventually(lambda: not manager.pending_agent_state_count())
+        app.expect("a new agent is stored", app.eventually(lambda: not manager.pending_agent_state_count()), True)
         agent.state.set("plan", "gold plan")
         manager.sync_agent(agent)
         app.expect("state is stored by the timer", app.eventually(lambda: app.events_with("gold plan")), True)
@@ -148,11 +167,27 @@ def interval_outlasts_a_failure(app: App) -> None:
     manager.close()
 
 
+def close_during_the_timers_flush(app: App) -> None:
+    """The play's own last check finds a timer that is set again."""
+    manager, is_sending = app.manager(batch_size=50, flush_interval_seconds=_INTERVAL), threading.Event()
+    with app.during(Latency(0.05, "CreateEvent")):
+        manager.memory_client.gmdp_client.meta.events.register("before-send", lambda **_: is_sending.set())
+        app.write(manager, "one.")
+        is_sending.clear()
+        is_sending.wait(PATIENCE)
+        manager.close()
+        app.eventually(partial(app.events_with, "one."))
+        app.eventually(app.stage.settle, 0.05)
+    app.expect("events with the message", len(app.events_with("one.")), 1)
+
+
 def interval_is_waited_for(app: App) -> None:
     """The play's own last check finds a timer that is left."""
     for way_out in (lambda manager: manager.close(), lambda manager: manager.__exit__(None, None, None)):
         manager = app.manager(batch_size=50, flush_interval_seconds=60)
         app.write(manager, text := f"message {len(app.fake.requests)}.")
         app.expect("stored long before the interval ends", app.eventually(partial(app.events_with, text), 0.1), False)
+        timers = [thread for thread in app.stage.settle() if isinstance(thread, threading.Timer)]
+        app.expect("a timer would keep the process alive", any(not timer.daemon for timer in timers), False)
         way_out(manager)
         app.expect("stored at the end", app.is_stored(text), True)

@@ -52,10 +52,11 @@ def limits_are_refused(app: App) -> None:
 
 def a_replaced_message_keeps_it(app: App) -> None:
     manager = app.manager(default_metadata={"team": "blue"})
-    app.say(app.agent(manager), "secret", redact=True)
+    agent = app.agent(manager)
+    app.append(agent, "secret.")
+    app.redact(agent, "clean.")
     manager.close()
-    transcript = [event for event in app.events_with("[redacted]") if stored.message_count(event)]
-    app.expect("metadata of the replacement", list(map(stored.metadata_of, transcript)), [{"team": "blue"}])
+    app.expect("metadata of the replacement", _of(app, "clean."), [{"team": "blue"}])
 
 
 def _of(app: App, text: str) -> list[dict[str, str]]:

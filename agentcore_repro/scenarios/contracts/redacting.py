@@ -1,6 +1,7 @@
 """`update_message`, and a guardrail's redaction through it."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from strands.types.exceptions import SessionException
 
@@ -9,22 +10,25 @@ from .app import App, message
 
 
 def replaces_by_event_id(app: App) -> None:
-    manager = app.manager(batch_size=1)
+    manager, secret = app.manager(batch_size=1), message("secret.")
+    app.agent(manager, "another")
     app.write(manager, "one.")
-    event = app.write(manager, "secret.")
-    manager.update_message(app.session_id, "default", message("clean.", message_id=event["eventId"]))
+    event = manager.create_message(app.session_id, "default", secret)
+    clean = replace(secret, message=message("clean.").message, message_id=event["eventId"])
+    manager.update_message(app.session_id, "default", clean)
     app.expect("messages", app.listed(), ["one.", "clean."])
     app.expect("the old text is stored", app.is_stored("secret."), False)
+    app.expect(
+        "its time of creation", manager.list_messages(app.session_id, "default")[-1].created_at, secret.created_at
+    )
 
 
 def can_be_repeated(app: App) -> None:
     manager = app.manager()
     agent = app.agent(manager)
-    agent.messages.append(message("secret.").message)
-    manager.append_message(agent.messages[-1], agent)
+    app.append(agent, "secret.")
     for text in ("less secret.", "clean."):
-        agent.messages[-1]["content"] = [{"text": text}]
-        manager.redact_latest_message(agent.messages[-1], agent)
+        app.redact(agent, text)
     app.close(manager)
     app.expect("messages restored", app.restored(), ["clean."])
     app.expect("an old text is stored", app.is_stored("secret."), False)

@@ -1,11 +1,14 @@
 """Strands' `SessionRepository` methods, called by hand."""
 
+import json
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 from strands.types.exceptions import SessionException
-from strands.types.session import Session, SessionAgent, SessionType
+from strands.types.session import Session, SessionAgent, SessionMessage, SessionType
 
 from ...fake import Errors
+from .. import stored
 from .app import App, message
 
 
@@ -38,7 +41,9 @@ def agent_is_read_and_updated(app: App) -> None:
 
 def unknown_agent(app: App) -> None:
     manager = app.manager()
+    app.expect("has_existing_agent before there is one", manager.has_existing_agent, False)
     app.say(app.agent(manager), "one.")
+    app.expect("has_existing_agent", manager.has_existing_agent, True)
     app.expect("read_agent of an unknown agent", manager.read_agent(app.session_id, "nobody"), None)
     with app.raises("update_agent of an unknown agent", SessionException):
         manager.update_agent(app.session_id, SessionAgent("nobody", {}, {}))
@@ -80,13 +85,21 @@ def messages_are_listed(app: App) -> None:
     app.expect("the number for limit=0", len(app.listed(limit=0)), 0)
 
 
+def message_is_read_by_its_events_id(app: App) -> None:
+    manager = app.manager(batch_size=1)
+    found = manager.read_message(app.session_id, "default", app.write(manager, "one.")["eventId"])
+    app.expect("read_message gave", found and found.message["content"], [{"text": "one."}])
+
+
 def messages_of_one_instant_keep_their_order(app: App) -> None:
-    manager, texts, instant = app.manager(), [f"message {number}." for number in range(12)], message("").created_at
+    manager, texts = app.manager(), [f"message {number}." for number in range(16)]
+    texts[4] *= 12_000  # a blob takes another path
+    instant = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=60)  # after the session's own events
     for number, text in enumerate(texts):
-        created_at = f"{instant[:19]}.000{number * 50:03}+00:00"  # within one millisecond
-        manager.create_message(app.session_id, "default", replace(message(text), created_at=created_at))
+        created_at = instant + timedelta(microseconds=number * 50, milliseconds=number * (number >= 8))
+        manager.create_message(app.session_id, "default", replace(message(text), created_at=created_at.isoformat()))
     app.close(manager)
-    app.expect("messages", app.listed(), texts)
+    app.expect("messages", [text[:11] for text in app.listed()], [text[:11] for text in texts])
 
 
 def a_failed_write_raises(app: App) -> None:
@@ -108,6 +121,31 @@ def a_blank_message_does_no_harm(app: App) -> None:
         manager.append_message(agent.messages[-1], agent)
     app.close(manager)
     app.expect("words restored", [text for text in app.restored() if text.strip()], ["one.", "ok", "two."])
+    items = [item for event in app.fake.events() for item in event["payload"] if "conversational" in item]
+    app.expect("items for long-term memory", len(items), 3)
+    app.expect("one has blank text", any('"text": ""' in stored.text_in(item) for item in items), False)
+
+
+def stored_blank_text_is_left_out(app: App) -> None:
+    """Early releases stored it, and a model refuses it."""
+    first = app.manager()
+    app.say(app.agent(first), "one.")
+    app.close(first)
+    said = json.dumps(SessionMessage({"role": "user", "content": [{"text": ""}, {"text": "two."}]}, 0).to_dict())
+    for item in ({"conversational": {"content": {"text": said}, "role": "USER"}}, {"blob": json.dumps([said, "user"])}):
+        app.stage.create_event(payload=[item], eventTimestamp=app.fake.clock.now() + 1)
+    listed = app.manager().list_messages(app.session_id, "default")
+    app.expect("their content", [each.message["content"] for each in listed[2:]], [[{"text": "two."}]] * 2)
+
+
+def state_is_stored_before_a_tool_runs(app: App) -> None:
+    found = []
+    for async_mode in (False, True):
+        agent, plan = app.agent(app.manager(batch_size=1, async_mode=async_mode)), f"plan {async_mode}"
+        agent.state.set("plan", plan)
+        agent.model.on_tool = lambda id, plan=plan: found.append(bool(app.events_with(plan)))
+        app.say(agent, "one.", tools=("lookup",))
+    app.expect("stored in sync and in async mode", found, [True, True])
 
 
 def a_direct_tool_call_is_stored(app: App) -> None:

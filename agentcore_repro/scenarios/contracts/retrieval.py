@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from strands.hooks import MessageAddedEvent
+
 from ...fake import Errors
 from .. import managers
-from .app import App
+from ..bidi import Dialect
+from .app import App, message
 
 
 def namespaces_are_filled_in(app: App) -> None:
@@ -79,6 +82,15 @@ def a_failing_namespace_costs_only_its_own(app: App) -> None:
     app.expect("records that the model got", _recalled(app, namespaces), ["Likes tea."])
     with app.during(Errors(403, "RetrieveMemoryRecords")):
         app.say(app.agent(app.manager(retrieval_config={"/facts/": _config()})), "two.")
+
+
+def a_voice_agent_gets_none(app: App) -> None:
+    app.fake.add_record("Likes tea.", "/facts/")
+    manager = app.manager(retrieval_config={"/facts/": _config()})
+    agent = Dialect().new_agent(manager)
+    agent.messages.append(message("one.").message)
+    manager.retrieve_customer_context(MessageAddedEvent(agent=agent, message=agent.messages[-1]))
+    app.expect("its prompt", agent.messages[-1]["content"], [{"text": "one."}])
 
 
 def _config(**fields: Any) -> Any:

@@ -11,7 +11,7 @@ from botocore.config import Config
 from strands.types.session import Session, SessionAgent, SessionMessage, SessionType
 
 from .. import agents, managers
-from .app import App, words
+from .app import App, message, words
 
 
 class _OwnSession(boto3.Session):
@@ -39,6 +39,7 @@ def region_and_session_are_used(app: App) -> None:
         manager.memory_client.list_memories()
         app.expect("requests through the given session", len(session.calls), len(app.fake.requests) - before)
         app.expect("their regions", {config.region_name for config, _ in session.calls}, {expected})
+        app.expect("the memory client's region", manager.memory_client.region_name, expected)
     manager = app.manager(options={"region_name": "eu-west-1", "boto_session": None})
     app.say(app.agent(manager), "two.")
     app.expect("the region without a session", manager.memory_client.region_name, "eu-west-1")
@@ -76,6 +77,7 @@ def persistence_none_only_reads(app: App) -> None:
     first = app.manager()
     app.say(app.agent(first), "one.", tools=("remember",))
     app.close(first)
+    event_id = app.events_with("one.")[0]["eventId"]
     before, retrieval = app.fake.events(), {"/facts/": managers.config_class("RetrievalConfig")()}
     for session_id in ("new", app.session_id):
         manager = app.manager(persistence_mode="NONE", retrieval_config=retrieval, session_id=session_id)
@@ -83,6 +85,7 @@ def persistence_none_only_reads(app: App) -> None:
         agent.state.set("plan", "gold")
         app.say(agent, "two.")
         app.say(agent, "secret.", redact=True)
+        manager.update_message(session_id, "default", message("changed.", message_id=event_id))
         app.expect("create_message gave", app.write(manager, "three."), {})
         app.expect("messages pending", manager.pending_message_count() + manager.pending_agent_state_count(), 0)
         app.expect("a flush gave", manager._flush_messages(), [])
@@ -113,6 +116,10 @@ def filter_keeps_text_beside_tools(app: App) -> None:
     restored = app.agent(app.manager(filter_restored_tool_context=True)).messages
     app.expect("words restored", words(restored), ["one.", "one moment, turn1", "ok"])
     app.expect("a tool block is restored", "toolUse" in repr(restored), False)
+    readers = [app.manager(filter_restored_tool_context=filters) for filters in (True, False)]
+    filtered, whole = (each.list_messages(app.session_id, "default") for each in readers)
+    app.expect("an empty message is listed", any(not each.message["content"] for each in filtered), False)
+    app.expect("the first message's times", *[(each[0].created_at, each[0].updated_at) for each in (filtered, whole)])
 
 
 class _Rot13:
