@@ -105,7 +105,9 @@ def failing_tests(mutant, *options):
     logging.disable(logging.NOTSET)  # some of them read the log
     failures = Failures()
     code = pytest.main([*TESTS, *options, "-q", "--tb=no", "-p", "no:cacheprovider"], [failures])
-    return list(failures) or [f"exit code {code}"] * bool(code)
+    if code and not failures:
+        return [f"exit code {code}"]
+    return list(failures)
 
 
 def fetch_tests(folder):

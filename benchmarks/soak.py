@@ -5,7 +5,6 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from agentcore_repro.scenarios import play
 from agentcore_repro.scenarios.baseline import Baseline
 from agentcore_repro.scenarios.search import search
 from agentcore_repro.scenarios.source import as_python
@@ -19,7 +18,7 @@ def play_round(seed: int) -> tuple[str | None, int]:
     baseline = Baseline("upstream")
 
     def findings(scenario):
-        return play(scenario, "fixed").differences or baseline.shortfalls(scenario, "fixed")
+        return baseline.shortfalls(scenario, "fixed")
 
     failing = search(findings, ROUND, seed)
     return failing and f"# {findings(failing)[:3]}\n{as_python(failing, 'fixed')}", baseline.right

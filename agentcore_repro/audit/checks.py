@@ -119,7 +119,9 @@ def _unanswered(log: Log) -> set[str]:
 
 def _mixed_agents(log: Log) -> Iterator[Finding]:
     firsts = [snapshots[0].record for snapshots in log.agents.values() if is_upstreams(snapshots[0].record)]
-    for record in firsts[1:] if any(map(is_upstreams, log.messages)) else []:
+    if not any(map(is_upstreams, log.messages)):
+        return
+    for record in firsts[1:]:
         detail = f"agent {record.owner} shares one history with agent {firsts[0].owner}: upstream's messages name none"
         yield Finding("mixed-agents", id_of(record), detail)
 

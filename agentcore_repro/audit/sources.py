@@ -93,9 +93,8 @@ def read_service(
                 is_empty = False
                 yield from sessions_in(events)
     if is_empty:
-        raise UsageError(
-            f"actor {actor_id} has no events{f' in session {session_id}' * bool(session_id)}; check the ids"
-        )
+        where = f" in session {session_id}" if session_id else ""
+        raise UsageError(f"actor {actor_id} has no events{where}; check the ids")
 
 
 def _parse(data: bytes) -> Any:

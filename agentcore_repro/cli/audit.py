@@ -93,10 +93,11 @@ def _lines(result: Audit, show_text: bool) -> Iterator[str]:
             yield (
                 f"    {name} would restore {len(restore.messages)} messages, window offset {offset}, "
                 + (f"state {dumps(state)}" if show_text else f"state keys {dumps(sorted(state))}")
-                + ", a pending interrupt" * is_interrupted
+                + (", a pending interrupt" if is_interrupted else "")
             )
-            for message in restore.messages if show_text else []:
-                yield f"      {message['role']}: {' '.join(map(_block, message['content']))}"
+            if show_text:
+                for message in restore.messages:
+                    yield f"      {message['role']}: {' '.join(map(_block, message['content']))}"
     yield ""
 
 

@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     for bug in trials.bugs(args.scenarios).values():
         print(printable(f"{bug.name:19}{bug.title} ({tally(case.case_class for case in bug.cases.values())})"))
-        for name, case in bug.cases.items() if args.scenarios else ():
-            print(printable(f"  {name:19}{case.case_class:9}{case.description}".rstrip()))
+        if args.scenarios:
+            for name, case in bug.cases.items():
+                print(printable(f"  {name:19}{case.case_class:9}{case.description}".rstrip()))
     return 0

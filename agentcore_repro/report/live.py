@@ -73,7 +73,7 @@ def findings(run: Run) -> Findings:
                     else f"At any one gap, that leaves a rate of up to {worst['high']:.0%} possible (95% interval)."
                 )
             )
-    lines += [words.score(manager, own) for manager, own in rows.by_manager(run.frame)]
+    lines += [words.score(manager, own) for manager, own in rows.by_manager(rows.counted(run.frame))]
     others = [row for row in results.behaviours if row["verdict"] != "agrees"]
     total = len(results.behaviours)
     line = f"The service agrees with the fake on {total - len(others)} of {total} behaviours."
@@ -110,7 +110,7 @@ def miss_table(run: Run) -> Table:
             "Gap": words.duration(row["gap_seconds"]),
             "Measured, median": f"{row['measured_seconds']:.1f} s",
             "Read": row["read"],
-            "Missed": f"{'✗ ' * bool(row['misses'])}{row['misses']} of {row['reads']}",
+            "Missed": f"{'✗ ' if row['misses'] else ''}{row['misses']} of {row['reads']}",
             "95% interval": _interval(row),
             "Failed, not counted": row["failed"],
         }

@@ -20,17 +20,16 @@ class Baseline:
     right: int = 0  # how many scenarios it has got right
 
     def shortfalls(self, scenario: Scenario, candidate: Any) -> list[str]:
-        """Where the candidate does worse."""
-        if not all(map(_is_comparable, scenario.steps)):
-            return []
+        """Where the candidate differs from its twin, or else does worse than the baseline."""
         theirs, ours = FakeStage(scenario.seed), FakeStage(scenario.seed)
+        if (found := play(scenario, candidate, ours).differences) or not all(map(_is_comparable, scenario.steps)):
+            return found
         try:
             if play(scenario, self.manager, theirs).differences:
                 return []
         except Unsupported:
             return []
         self.right += 1
-        found = play(scenario, candidate, ours).differences
         said = _said(theirs.events())
         if _said(ours.events()) != said:
             found.append("other programs read another transcript than the baseline's")

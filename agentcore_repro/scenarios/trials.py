@@ -1,6 +1,7 @@
 """From what a user asks for to the cases to play, each at one gap and batch size."""
 
 import runpy
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -142,7 +143,9 @@ def _defined_in(path: Path) -> list[Bug]:
     if not path.is_file():
         raise UsageError(f"there is no file {path}")
     try:
-        with mock.patch.dict(vars(package), check=lambda *_: None):  # the file may also be a script
+        # The file may also be a script, which imports its neighbours and calls `check`.
+        nearby = mock.patch("sys.path", [str(path.resolve().parent), str(Path.cwd()), *sys.path])
+        with nearby, mock.patch.dict(vars(package), check=lambda *_, **__: None):
             variables = runpy.run_path(str(path))
     except Exception as error:
         lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == str(path)]

@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..scenarios.bugs import CaseClass
 from ..scenarios.catalog import BUGS
 from ..scenarios.rows import DECIDED
 from .interpreters import AGENTCORE, STRANDS
@@ -98,7 +99,8 @@ def _verdicts(results: pd.DataFrame, manager: str, by: list[str]) -> pd.DataFram
 
 def _lines(results: pd.DataFrame, manager: str) -> Iterator[tuple[Any, Verdicts, Verdicts]]:
     """For each symptom and batch size, the verdicts along the line of releases, and those with the crossed pairs."""
-    results = without_chance(results)
+    is_owed = ~results["class"].isin([CaseClass.LIMIT, CaseClass.PROMISE])
+    results = without_chance(results[is_owed] if is_owed.any() else results)
     line, every = (
         _verdicts(rows, manager, SERIES).to_dict("index") for rows in (results[~results["crossed"]], results)
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import UsageError, checked, require_known
+from ..files import writable
 from ..scenarios import trials
 from ..scenarios.bugs import OWED
 from ..scenarios.differences import Kind
@@ -128,7 +129,7 @@ def verify(
         jobs = [Job(candidate.sdk, candidate.manager, trial, whole=show) for trial in chosen]
         baseline_jobs = [Job(baseline.sdk, baseline.manager, trial) for trial in chosen] if baseline else []
         kept = None if journal else baseline_jobs
-        journal = journal or (cache_folder("") / "baselines.journal" if baseline else None)
+        journal = journal or (_kept_rows() if baseline else None)
         rows = run_jobs(jobs + baseline_jobs, journal=journal, journaled=kept, timeout=timeout)
         after, before = rows[: len(jobs)], rows[len(jobs) :]
         found = _search(candidate, None if search_all else baseline, search, seed, strict, timeout) if search else None
@@ -140,6 +141,14 @@ def verify(
         strict,
         fail_on,
     )
+
+
+def _kept_rows() -> Path | None:
+    """With a cache that cannot be written, the baseline just runs again."""
+    try:
+        return writable(cache_folder("") / "baselines.journal")
+    except UsageError:
+        return None
 
 
 def _search(

@@ -103,3 +103,9 @@ def test_a_failure_without_the_symptom_dates_nothing():
     rows.loc[1, "symptom"] = False
     assert symptom_verdicts(rows).loc["s", "c"].tolist() == ["pass", "fails otherwise", "fail", "pass"]
     assert affected_ranges(rows)[["first_bad", "last_bad"]].to_numpy().tolist() == [["1.9/2.0", "1.9/2.0"]]
+
+
+def test_a_promise_has_a_history_only_by_itself():
+    defect = results(releases(["pass", "pass"])).assign(**{"class": "defect"})
+    promise = results(releases(["pass", "fail"])).assign(**{"class": "promise", "case": "stricter"})
+    assert affected_ranges(pd.concat([defect, promise])).empty and len(affected_ranges(promise)) == 1

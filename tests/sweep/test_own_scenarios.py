@@ -12,11 +12,12 @@ from agentcore_repro.sweep import affected_ranges, read_results, sweep, trace
 OLD, NEW = "1.24.0/1.58.0", "1.25.0/1.72.0"
 COUNTING = Scenario([Say(), Restart(), Say()], batch_size=10)
 FILE = """\ufeff
+import neighbour
 from agentcore_repro.scenarios import Restart, Say, Scenario, check
 
 forgets = Scenario([Say("Zoë"), Restart(), Say()], batch_size=10)
 remembers = Scenario([Say()])
-check(forgets, "no such manager")
+check(forgets, neighbour.Manager)
 """.replace("\n", "\r\n")
 
 
@@ -42,6 +43,7 @@ def test_a_new_bug_runs_at_the_gaps_and_batch_sizes_that_are_asked_for():
 
 def test_a_file_is_verified_swept_and_reported(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    Path("neighbour.py").write_text("Manager = None")
     Path("my issue.py").write_text(FILE, encoding="utf-8", newline="")
     assert main(["verify", NEW, "my issue.py", f"--against={OLD}"]) == 0
     assert "Fixes:\n  my issue (1)" in capsys.readouterr().out
