@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from agentcore_repro.sweep import environment
 
 RELEASE = "1.25.0"
+CHOICES = [[], ["lost-history"], ["stale-state"], ["voice-transcripts"], ["lost-history/long"]]
 PYPROJECT = f"""
 [build-system]
 requires = ["hatchling"]
@@ -37,12 +38,11 @@ def main():
     with TemporaryDirectory() as folder:
         cache = os.environ["AGENTCORE_REPRO_CACHE"] = f"{folder}/cache"
         [package] = environment(RELEASE).parents[1].glob("lib/*/site-packages/bedrock_agentcore")
-        checkout = Path(folder, "checkout")
-        shutil.copytree(package, checkout / package.name)
-        (checkout / "pyproject.toml").write_text(PYPROJECT)
-        print(f"| Setting up, once for a checkout | {seconds(checkout, 'text/cjk'):.1f} s | |")
-        for scenarios in ([], ["lost-history"], ["stale-state"], ["voice-transcripts"], ["lost-history/long"]):
-            Path(cache, "baselines.journal").unlink()
+        for number, scenarios in enumerate(CHOICES):
+            checkout = Path(folder, f"checkout-{number}")
+            shutil.copytree(package, checkout / package.name)
+            (checkout / "pyproject.toml").write_text(PYPROJECT)
+            Path(cache, "baselines.journal").unlink(missing_ok=True)
             first, second = (seconds(checkout, *scenarios) for _ in range(2))
             print(f"| {' '.join(scenarios) or 'The whole catalog'} | {first:.1f} s | {second:.1f} s |", flush=True)
 

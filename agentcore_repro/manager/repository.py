@@ -167,7 +167,7 @@ class EventRepository:
             return
         target, message = session_message.message_id, deepcopy(session_message.to_message())
         if not isinstance(target, MessageId):
-            if (found := _find(store, agent_id, target)) is None:
+            if target is None or (found := _find(store, agent_id, target)) is None:
                 raise SessionException(f"Message {target} does not exist")
             target = found.message_id
         assert isinstance(target, MessageId)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Annotated, Any
@@ -32,6 +33,7 @@ Finished = tuple[Job, str, Row]  # with the fingerprint of the harness that ran 
 @dataclass(frozen=True)
 class Batch:
     jobs: list[Job]
+    left: Iterator[Job]  # the batches of one process can draw on the same, so that none idles
     folder: Path | None
     timeout: float
     harness: str
@@ -74,8 +76,8 @@ def run_jobs(
             if book and is_journaled(job) and (row := book.find(job, harness)):
                 rows[job] = row
                 on_row()
-        shares = _share_out([job for job in dict.fromkeys(jobs) if job not in rows], workers)
-        batches = [Batch(share, import_folder(share[0].manager), timeout, harness) for share in shares]
+        shares = _share_out([job for job in dict.fromkeys(jobs) if job not in rows], workers, is_local=not executor)
+        batches = [Batch(share, left, import_folder(share[0].manager), timeout, harness) for share, left in shares]
         executor = executor or stack.enter_context(ThreadPoolExecutor(workers))
         for job, ran_by, row in stack.enter_context(closing(_finish(batches, executor))):
             if job not in rows:
@@ -90,7 +92,7 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _share_out(jobs: list[Job], workers: int) -> Iterator[list[Job]]:
+def _share_out(jobs: list[Job], workers: int, is_local: bool) -> Iterator[tuple[list[Job], Iterator[Job]]]:
     """One share for each SDK, or several where there are more workers than SDKs."""
     groups = defaultdict(list)
     for job in jobs:
@@ -98,8 +100,12 @@ def _share_out(jobs: list[Job], workers: int) -> Iterator[list[Job]]:
         groups[job.sdk, import_folder(job.manager) and job.manager].append(job)
     for group in groups.values():
         shares = max(1, min(math.ceil(workers / len(groups)), len(group) // SMALLEST_SHARE))
-        by_manager = sorted(group, key=lambda job: job.manager)  # so that each share gets some of each
-        yield from (by_manager[start::shares] for start in range(shares))
+        if is_local:
+            yield from repeat((group, iter(group)), shares)
+        else:
+            by_manager = sorted(group, key=lambda job: job.manager)  # so that each share gets some of each
+            parts = [by_manager[start::shares] for start in range(shares)]
+            yield from ((part, iter(part)) for part in parts)
 
 
 def _finish(batches: list[Batch], executor: Executor) -> Generator[Finished, None, None]:
@@ -139,7 +145,7 @@ def run_batch(batch: Batch, line: Line) -> list[Finished]:
     token = current_group.set(line.group)
     try:
         with batch.jobs[0].sdk.open() as interpreter, Worker(interpreter, batch.folder) as worker:
-            for job in batch.jobs:
+            for job in batch.left:
                 finished.append((job, harness, job.run(worker, batch.timeout)))
                 line.news.put(finished[-1])
     except Unavailable as error:

@@ -216,8 +216,9 @@ def test_reading_works_as_with_the_file_manager(session, tmp_path, converter):
     assert ours.read_agent("session", "default").conversation_manager_state["removed_message_count"] == 6
     assert ours.read_agent("session", "nobody") is None
     assert ours.read_session("session").session_id == ours.session.session_id == "session"
-    with pytest.raises(SessionException, match="does not exist"):
-        ours.update_message("session", "default", SessionMessage(message("x").message, 99))
+    for unknown in (99, None):
+        with pytest.raises(SessionException, match="does not exist"):
+            ours.update_message("session", "default", SessionMessage(message("x").message, unknown))
     with pytest.raises(SessionException, match="mismatch"):
         ours.list_messages("another", "default")
 

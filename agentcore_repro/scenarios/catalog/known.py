@@ -45,6 +45,9 @@ BUGS = (
             "unsent": contract("A prompt redacted in its batch is never sent", "redacting.in_a_batch_nothing_is_sent"),
             "by-id": contract("update_message replaces a message by its event's id", "redacting.replaces_by_event_id"),
             "twice": contract("A message can be redacted again", "redacting.can_be_repeated", batch_sizes=_BOTH),
+            "blank": contract(
+                "A replacement may be blank", "redacting.a_blank_replacement_raises_nothing", batch_sizes=_BOTH
+            ),
             "write-refused": contract("A refused replacement loses nothing", "redacting.a_refused_write_loses_nothing"),
             "delete-refused": contract("A refused delete raises", "redacting.a_refused_delete_doubles_nothing"),
             "long-prompt": case("The prompt is stored as a blob", [Say(), Say(Repeat("secret ", 14_300), redact=True)]),
@@ -335,6 +338,9 @@ BUGS = (
             ),
             "read-only": contract(
                 "PersistenceMode.NONE leaves it as it is", "settings.persistence_none_leaves_the_oldest_format"
+            ),
+            "empty": contract(
+                "An empty event is passed over", "settings.an_empty_event_of_the_oldest_format_is_passed_over"
             ),
             "crash": case(
                 "The process dies after a restore", [Stored(3, oldest_format=True), Restart(), Crash()], batch_size=10

@@ -27,8 +27,11 @@ def can_be_repeated(app: App) -> None:
     manager = app.manager()
     agent = app.agent(manager)
     app.append(agent, "secret.")
+    times = []
     for text in ("less secret.", "clean."):
         app.redact(agent, text)
+        times.append([each.created_at for each in manager.list_messages(app.session_id, "default")])
+    app.expect("its time of creation", times[1], times[0])
     app.close(manager)
     app.expect("messages restored", app.restored(), ["clean."])
     app.expect("an old text is stored", app.is_stored("secret."), False)
@@ -52,6 +55,14 @@ def a_refused_delete_doubles_nothing(app: App) -> None:
     with app.during(Errors(403, "DeleteEvent")), app.raises("every delete refused", SessionException):
         event = app.write(manager, "second secret.")
         manager.update_message(app.session_id, "default", message("clean.", message_id=event["eventId"]))
+
+
+def a_blank_replacement_raises_nothing(app: App) -> None:
+    agent = app.agent()
+    app.append(agent, "one.")
+    app.redact(agent, " ")
+    app.say(agent, "two.")
+    app.expect("the end of the history", app.restored()[-2:], ["two.", "ok"])
 
 
 def in_a_batch_nothing_is_sent(app: App) -> None:

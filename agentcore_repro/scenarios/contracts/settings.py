@@ -109,6 +109,13 @@ def persistence_none_leaves_the_oldest_format(app: App) -> None:
     app.expect("the events are unchanged", app.fake.events() == before, True)
 
 
+def an_empty_event_of_the_oldest_format_is_passed_over(app: App) -> None:
+    for actor in (f"session_{app.session_id}", "agent_default"):
+        app.stage.create_event(actorId=actor, payload=[], eventTimestamp=app.fake.clock.now())
+    app.say(app.agent(), "one.")
+    app.expect("words restored", app.restored(), ["one.", "ok"])
+
+
 def filter_keeps_text_beside_tools(app: App) -> None:
     manager = app.manager()
     app.say(app.agent(manager), "one.", tools=("lookup",), thinks=True)
