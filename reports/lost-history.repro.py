@@ -12,15 +12,13 @@ agentcore-repro is on no package index: put the folder of its checkout, or git+U
 
 from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
 from agentcore_repro.fake import FixedLag
-from agentcore_repro.scenarios import Inject, Restart, Say, Scenario, Wait, check
+from agentcore_repro.scenarios import Inject, Say, Scenario, check
 
 scenario = Scenario(
     [
         Say(prompt='My lucky number is 73.'),
         Inject(FixedLag(seconds=300, on='both')),
-        Wait(150.0),
-        Restart(),
     ],
-    count=False, seed=2945531055,
+    count=False, gap=150,
 )
 check(scenario, AgentCoreMemorySessionManager)

@@ -17,5 +17,6 @@ scenario = Scenario(
     [
         Call((Turn('user', 'Is the pool open?', 0, 2), Turn('assistant', 'Until nine tonight.', 3, 5), Turn('user', 'Book a lane for me.', 6, 8), Turn('assistant', 'Lane four is yours.', 9, 11))),
     ],
+    count=False,
 )
 check(scenario, AgentCoreMemorySessionManager)
