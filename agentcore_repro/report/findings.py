@@ -54,7 +54,7 @@ def _by_case(manager: str, shown: pd.DataFrame, own: pd.DataFrame, bug: Bug) -> 
         tried = rows.decided(rows.where(own, case=name))
         description = bug.cases[str(name)].description
         line += f"\n    - {code(name)}{f' ({words.plain(description)})' if description else ''}: "
-        line += f"{words.span(some, own)}{_settings(some, tried)}."
+        line += f"{_where(some, own)}{_settings(some, tried)}."
     return line
 
 
@@ -67,8 +67,12 @@ def _by_bug(manager: str, shown: pd.DataFrame, own: pd.DataFrame, bugs: dict[str
     there = rows.where(shown, pair=newest)["scenario"].nunique()
     line += f", {there} of them on the newest pair, {newest}:" if len(rows.pairs(own)) > 1 else f" on {newest}:"
     for name, some in shown.groupby("scenario", sort=False):
-        line += f"\n    - {words.plain(bugs[str(name)].title)} ({code(name)}): on {words.span(some, own)}."
+        line += f"\n    - {words.plain(bugs[str(name)].title)} ({code(name)}): on {_where(some, own)}."
     return line
+
+
+def _where(shown: pd.DataFrame, own: pd.DataFrame) -> str:
+    return "every pair" if len(rows.pairs(shown)) == len(rows.pairs(own)) > 1 else words.span(shown, own)
 
 
 def _settings(shown: pd.DataFrame, tried: pd.DataFrame) -> str:

@@ -93,11 +93,11 @@ def bugs(results: pd.DataFrame, scenarios: Choices = None) -> Table:
     for name, some in rows.counted(results).groupby("scenario", sort=False):
         row = rows.example(some)
         lines.append(
-            {"Kind": name, "What would go wrong": known[str(name)].title}
+            {"Kind": name, "What is looked for": known[str(name)].title}
             | {manager: tally(own) for manager, own in rows.by_manager(some)}
             | {"A difference from the twin": words.first_difference(row) if row else ""}
         )
-    return Table(pd.DataFrame(lines), f"Runs by kind of fault. {words.COUNTED}")
+    return Table(pd.DataFrame(lines), f"Runs by kind of fault, with failures of any sort. {words.COUNTED}")
 
 
 def requests(row: Row | None, steps: int = 4, folded: bool = False, scenarios: Choices = None) -> Table:

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from . import managers
+from .bugs import CaseClass
 from .differences import PROMISED
 from .managers import Unsupported, one_line
 from .rows import Row
@@ -34,7 +35,7 @@ def run_trial(trial: Trial, manager: str, whole: bool = False, stage: Stage | No
     row = {
         "verdict": "fail" if found else "pass",
         "kinds": " ".join(kinds),
-        "symptom": any(kind in trial.symptom for kind in kinds),
+        "symptom": trial.case_class != CaseClass.CONTROL and any(kind in trial.symptom for kind in kinds),
         "detail": "; ".join(map(str, found[:_SHOWN])) + (f"; and {more} more" if more else ""),
         "restored": outcome.restored,
         "unfiltered": outcome.unfiltered,

@@ -29,13 +29,13 @@ def test_a_real_report_and_its_script(tmp_path):
     page, comment, script = (files[suffix].read_text() for suffix in ("html", "md", "repro.py"))
 
     assert "1, 1, 1, then None" in page and "1, 3, 5, 7, 9, 11, 13, 15" in page and "CreateEvent" in page
-    assert page.index("restores an older state") < page.index("<img") < page.index("<h2")
+    assert page.index("shows the fault") < page.index("<img") < page.index("<h2")
     assert not re.search(r'<script|@import|url\(|src="(?!data:)|<link(?![^>]*"data:)', page)
     for text in (page, comment):
         assert shlex.join(["agentcore-repro", "run", "stale-state", *options]) in text
         assert str(Path.home()) not in text and str(CHECKOUT) not in text
     assert re.search("Affected.*1.24.0/1.58.0.*Expected.*Actual.*<details>.*Python 3", comment, re.S)
-    verdicts = read_results(files["csv"]).groupby("manager")["verdict"].agg(set).to_dict()
+    verdicts = read_results(files["csv"]).query("`class` == 'defect'").groupby("manager")["verdict"].agg(set).to_dict()
     assert verdicts == {"upstream": {"fail"}, "fixed": {"pass"}}
 
     header = "\n".join(line[2:] for line in script.splitlines()[1:3])

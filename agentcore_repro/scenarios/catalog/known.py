@@ -209,7 +209,7 @@ BUGS = (
     ),
     Bug(
         "shutdown",
-        "Shutting down loses messages or leaks a thread",
+        "Shutting down loses messages",
         {
             "closed": control("close() stops the flush timer", requests(2), batch_size=10, flush_interval=60),
             "cancelled": case(
@@ -256,7 +256,7 @@ BUGS = (
     ),
     Bug(
         "reading-api",
-        "Reading and deleting do not work as Strands defines them",
+        "Reading messages does not work as Strands defines it",
         {
             "list": contract("list_messages gives all, or the rest from an offset", "repository.messages_are_listed"),
             "session": contract("read_session gives the session", "repository.session_is_read_back"),
@@ -270,7 +270,7 @@ BUGS = (
     ),
     Bug(
         "long-term-context",
-        "Retrieved context escapes, piles up or is missed",
+        "Retrieved context escapes its tag, or is missed",
         {
             "recalled": control(
                 "A record reaches the model, and not the transcript", [_TEA, _LOOKUP], batch_sizes=_BOTH

@@ -83,7 +83,7 @@ def with_block_flushes(app: App) -> None:
 
 
 def with_block_tells_of_a_failed_flush(app: App) -> None:
-    quiet, failing = (app.manager("__enter__", batch_size=10) for _ in range(2))
+    quiet, failing = (app.manager("__enter__", batch_size=10, session_id=name) for name in ("quiet", "failing"))
     app.write(quiet, "one.")
     app.write(failing, "two.")
     with app.during(_DOWN):

@@ -133,7 +133,7 @@ def stored_blank_text_is_left_out(app: App) -> None:
     app.close(first)
     said = json.dumps(SessionMessage({"role": "user", "content": [{"text": ""}, {"text": "two."}]}, 0).to_dict())
     for item in ({"conversational": {"content": {"text": said}, "role": "USER"}}, {"blob": json.dumps([said, "user"])}):
-        app.stage.create_event(payload=[item], eventTimestamp=app.fake.clock.now() + 1)
+        app.stage.create_event(payload=[item], eventTimestamp=app.fake.clock.now() + 60)
     listed = app.manager().list_messages(app.session_id, "default")
     app.expect("their content", [each.message["content"] for each in listed[2:]], [[{"text": "two."}]] * 2)
 

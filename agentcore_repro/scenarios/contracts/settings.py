@@ -74,7 +74,7 @@ def async_mode_keeps_requests_off_the_loop(app: App) -> None:
 
 def persistence_none_only_reads(app: App) -> None:
     app.fake.add_record("Likes tea.", "/facts/")
-    first = app.manager()
+    first = app.manager(batch_size=1)
     app.say(app.agent(first), "one.", tools=("remember",))
     app.close(first)
     event_id = app.events_with("one.")[0]["eventId"]
