@@ -17,7 +17,8 @@ def edit(agent: Any, kind: str, label: str, earlier: Any) -> None:
 def _forget_a_removed_summary(agent: Any) -> None:
     """Or Strands would go on counting it as one of the messages."""
     saved = agent.conversation_manager.get_state()
-    if saved.get("summary_message") not in [None, *agent.messages]:
+    summary = saved.get("summary_message")
+    if summary and summary["content"] not in [message["content"] for message in agent.messages]:
         agent.conversation_manager.restore_from_session(saved | {"summary_message": None})
 
 
