@@ -80,8 +80,8 @@ def _print(result: Verification, show: bool) -> None:
         print(f"  {operation:22}{before:7,}{after:7,}" + (f"  {after - before:+,}" if after != before else ""))
     if counts := Counter(row["change"] for row in result.rows):
         print(f"\n{len(result.rows)} cases: " + ", ".join(f"{c} {counts[c]}" for c in WORST_LAST if counts[c]))
-    if spared := sum(row["verdict"] == "fail" and not result.counts(row) for row in result.rows):
-        print(f"{spared} of the failures are upstream's limits or our promises, and count only with --strict.")
+    if result.spared:
+        print(f"{result.spared} of the failures are upstream's limits or our promises, and count only with --strict.")
     if search := result.search:
         if search.counterexample:
             print(f"\n# The search found a failure, and shrank it to this:\n{search.counterexample}")

@@ -56,8 +56,8 @@ def findings(result: Verification, scenarios: list[str] | None = None) -> Findin
             lines.append(
                 f"{_WORDING.get(change, change.capitalize())} {len(some)} of {words.count(len(table), 'case')}{names}."
             )
-    if spared := sum(row["verdict"] == "fail" and not result.counts(row) for row in result.rows):
-        lines.append(f"Of the failures, {spared} are upstream's limits or our promises, and do not count.")
+    if result.spared:
+        lines.append(f"Of the failures, {result.spared} are upstream's limits or our promises, and do not count.")
     if changed := [f"{name} {old:,} to {new:,}" for name, (old, new) in result.requests.items() if old != new]:
         lines.append(f"Requests change over the cases that both ran: {words.listing(changed)}.")
     failed, row = rows.failed(table), example(result)

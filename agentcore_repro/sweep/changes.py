@@ -1,7 +1,5 @@
 """What a candidate changes, case by case. Pure."""
 
-from itertools import zip_longest
-
 from ..scenarios.rows import DECIDED, Row
 from ..scenarios.trials import Trial
 
@@ -14,13 +12,12 @@ _NO_BASELINE: Row = {"verdict": "", "detail": "", "kinds": "", "facts": {}}
 def compare(chosen: list[Trial], after: list[Row], before: list[Row], is_named: bool) -> list[Row]:
     """The candidate's rows, each with its `change` and the baseline's outcome."""
     has_run = {row["scenario"] for row in after if row["verdict"] != "unsupported"}
+    first_affected = {row["scenario"]: row for row in reversed(before) if row["symptom"]}
     rows = []
-    for trial, row, old in zip_longest(chosen, after, before, fillvalue=None):
-        assert trial and row
-        old = old or _NO_BASELINE
+    for trial, row, old in zip(chosen, after, before or [_NO_BASELINE] * len(after), strict=True):
         # A patch that reads more or less draws other luck, which is no change if the baseline has the bug.
-        unlucky = [each for each in before if trial.by_chance and each["scenario"] == trial.bug and each["symptom"]]
-        found = change(row, unlucky[0] if unlucky and row["verdict"] != old["verdict"] == "pass" else old)
+        was_lucky = trial.by_chance and old["verdict"] == "pass" and row["verdict"] != "pass"
+        found = change(row, first_affected.get(trial.bug, old) if was_lucky else old)
         if found == SKIPPED and is_named and trial.bug not in has_run:
             found = NOT_RUN
         beside = {f"baseline_{key}": old[key] for key in ("verdict", "detail")}

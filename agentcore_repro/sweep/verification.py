@@ -72,6 +72,11 @@ class Verification:
         return self.counts(row) and (row["change"] == NOT_RUN or has_no_baseline)
 
     @property
+    def spared(self) -> int:
+        """How many failures do not count."""
+        return sum(row["verdict"] == "fail" and not self.counts(row) for row in self.rows)
+
+    @property
     def exit_code(self) -> int:
         """1 if anything that counts failed, 2 if it could not be judged, or else 0."""
         search = self.search
