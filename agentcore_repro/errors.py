@@ -1,5 +1,6 @@
 """The error for what a user can put right, and the checks that raise it."""
 
+import re
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from functools import cache
@@ -14,14 +15,24 @@ _MOST_CHOICES = 12  # more than these are not listed
 class UsageError(ValueError):
     """Bad input or a missing precondition. The command line prints it as one line and exits with 2."""
 
+    def _render_traceback_(self) -> list[str]:
+        """So does IPython, which asks for this."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 def require_known(kind: str, names: Iterable[str], choices: Collection[str]) -> None:
-    """Refuse the first name that is not among the choices, with the nearest if there are many."""
+    """Refuse the first name that is not among the choices."""
     for name in names:
         if name not in choices:
-            nearest = get_close_matches(str(name), choices, 3) if len(choices) > _MOST_CHOICES else []
-            advice = f"did you mean {' or '.join(nearest)}?" if nearest else f"choose from {', '.join(choices)}"
-            raise UsageError(f"unknown {kind} {name!r}; {advice}")
+            raise UsageError(f"unknown {kind} {name!r}; {advice(name, choices)}")
+
+
+def advice(name: str, choices: Collection[str]) -> str:
+    """All the choices, or the nearest if there are many."""
+    if len(choices) <= _MOST_CHOICES:
+        return f"choose from {', '.join(choices)}" if choices else "there is none to choose from"
+    nearest = get_close_matches(str(name), choices, 3) or get_close_matches(str(name), choices, 3, cutoff=0)
+    return f"did you mean {' or '.join(nearest)}?"
 
 
 def checked(name: str, value: Any, wanted: Any) -> Any:
@@ -32,6 +43,11 @@ def checked(name: str, value: Any, wanted: Any) -> Any:
         problem = error.errors()[0]
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         raise UsageError(f"{name} cannot be {problem['input']!r:.60}: {reason}") from None
+
+
+def without_credentials(text: str) -> str:
+    """A URL in an error or a result may hold a password."""
+    return re.sub(r"(https?://)[^/\s]*@", r"\1", text)
 
 
 def _plain_number(value: Any) -> int | float:

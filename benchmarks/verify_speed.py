@@ -42,7 +42,7 @@ def main():
             checkout = Path(folder, f"checkout-{number}")
             shutil.copytree(package, checkout / package.name)
             (checkout / "pyproject.toml").write_text(PYPROJECT)
-            Path(cache, "baselines.journal").unlink(missing_ok=True)
+            Path(cache, "rows.journal").unlink(missing_ok=True)
             first, second = (seconds(checkout, *scenarios) for _ in range(2))
             print(f"| {' '.join(scenarios) or 'The whole catalog'} | {first:.1f} s | {second:.1f} s |", flush=True)
 

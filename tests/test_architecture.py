@@ -16,7 +16,7 @@ LAYERS = [
     {"scenarios", "pytest_plugin"},
     {"access", "files"},
     {"errors", "lazy"},
-    {"fake", "manager"},
+    {"fake", "fixes", "manager"},
 ]
 
 

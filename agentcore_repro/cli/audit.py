@@ -12,7 +12,7 @@ from ..audit import Audit, Session, audit, read_file, read_service
 from ..audit.restores import Restore, upstream_version
 from ..errors import UsageError
 from ..manager.codec import dumps
-from ..scenarios.managers import load_class
+from ..scenarios.classes import load_class
 from ..scenarios.rows import printable
 
 SHOWN = 5  # findings of one kind

@@ -7,7 +7,7 @@ from ..report import run
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "notebooks", nargs="*", metavar="NOTEBOOK", help="default: all but atlas, scenario, verify and live"
+        "notebooks", nargs="*", metavar="NOTEBOOK", help="default: the overview, the three bugs, cost and audit"
     )
     parser.add_argument(
         "-p",

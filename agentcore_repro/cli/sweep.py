@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..errors import UsageError
 from ..scenarios.rows import case_label, tally
-from ..sweep import affected_ranges, boundaries, sweep
+from ..sweep import DEFAULT_SDKS, affected_ranges, boundaries, sweep
 from ..sweep.jobs import TIMEOUT
 from ..sweep.pairs import pair_of
 
@@ -50,7 +50,8 @@ def main(args: argparse.Namespace) -> int:
 
     with TemporaryDirectory() as folder:
         journal = args.journal or Path(folder, "journal")  # the report shows these very rows
-        settings = {"sdks": args.sdk, "managers": args.manager, "gaps": args.gap, "batch_sizes": args.batch_size}
+        sdks = args.sdk or DEFAULT_SDKS
+        settings = {"sdks": sdks, "managers": args.manager, "gaps": args.gap, "batch_sizes": args.batch_size}
         parameters = {"scenarios": args.scenarios, **settings, "seed": args.seed}
         notebook = "scenario" if args.scenarios else "overview"
         return _sweep(args, journal) or len(run([notebook], parameters, args.report, journal))

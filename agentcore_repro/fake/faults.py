@@ -64,6 +64,12 @@ _RULES = {
 }
 
 
+class BadFault(ValueError):
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this line in place of a traceback."""
+        return [f"ValueError: {self}"]
+
+
 class Fault:
     """The base of all faults."""
 
@@ -77,7 +83,7 @@ class Fault:
             except (TypeError, OverflowError):
                 valid = False
             if not valid:
-                raise ValueError(f"{type(self).__name__}: {name} must be {wanted}, not {value!r}")
+                raise BadFault(f"{type(self).__name__}: {name} must be {wanted}, not {value!r}")
 
 
 class Lag(Fault):

@@ -1,6 +1,5 @@
 """Which of the catalog's cases can be played on a real memory."""
 
-from dataclasses import replace
 from typing import Any
 
 from ..errors import UsageError
@@ -26,7 +25,7 @@ def live_trials(scenarios: Choices = None, gaps: Any = None, batch_sizes: Any = 
         for name, case in cases.items():
             own_gaps = _values(gaps, GAPS, case.gaps, is_own=bug.name not in BUGS)
             own_sizes = _values(batch_sizes, BATCH_SIZES, case.batch_sizes, is_own=bug.name not in BUGS)
-            chosen += trials.choose(replace(bug, cases={name: case}), own_gaps, own_sizes)
+            chosen += trials.choose(bug.only(name), own_gaps, own_sizes)
     return chosen
 
 

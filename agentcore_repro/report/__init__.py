@@ -3,15 +3,36 @@
 from typing import TYPE_CHECKING
 
 from .. import lazy
-from .blocks import Findings, Plot, Table, code
+from .blocks import Findings, Listing, Plot, Table, code
 from .findings import findings_of
 from .handover import publish, require_sound, sweep
+from .releases import sweep_releases
+from .repro import Script
+from .runs import trace
+from .small_fix import try_fix
 
 if TYPE_CHECKING:
+    from .pages import save_page
     from .pipeline import run
 
-__all__ = ["Findings", "Plot", "Table", "code", "findings_of", "publish", "require_sound", "run", "sweep"]
+__all__ = [
+    "Findings",
+    "Listing",
+    "Plot",
+    "Script",
+    "Table",
+    "code",
+    "findings_of",
+    "publish",
+    "require_sound",
+    "run",
+    "save_page",
+    "sweep",
+    "sweep_releases",
+    "trace",
+    "try_fix",
+]
 
 
 # papermill and nbconvert would double the time that a notebook takes to start.
-__getattr__ = lazy.exports(__name__, pipeline=["run"])
+__getattr__ = lazy.exports(__name__, pipeline=["run"], pages=["save_page"])

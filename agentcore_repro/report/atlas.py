@@ -1,83 +1,74 @@
 """The atlas: each symptom along the line of releases."""
 
-from collections.abc import Iterable
-from typing import Any
-
 import pandas as pd
 
-from ..scenarios.bugs import CaseClass
+from ..scenarios import trials
 from ..scenarios.trials import Choices
-from ..sweep import affected_ranges, boundaries
-from ..sweep.history import SERIES, SYMPTOM, without_chance
-from ..sweep.pairs import pair_of
-from . import handover, plots, rows, words
+from ..sweep import boundaries
+from ..sweep.history import SYMPTOM, without_chance
+from . import plots, rows, tables, words
 from .blocks import Findings, Plot, Table, code
-from .findings import findings_of
+from .releases import Releases
 
 
-def sweep(scenarios: Choices, sdks: Iterable[str], managers: Iterable[str], *settings: Any) -> pd.DataFrame:
-    """The defects: upstream on every pair and on the crossed ones, and the other managers on the newest."""
-    history = handover.sweep(scenarios, sdks, ["upstream"], *settings, classes=[CaseClass.DEFECT], cross=True)
-    others = [name for name in managers if name != "upstream"]
-    if not others:
-        return history
-    newest = rows.pairs(rows.decided(line(history)))[-1:] or pair_of(history)[-1:]
-    return rows.joined(history, handover.sweep(scenarios, newest, others, *settings, classes=[CaseClass.DEFECT]))
-
-
-def findings(results: pd.DataFrame, scenarios: Choices = None) -> Findings:
-    has_history = len(rows.affected(rows.where(line(results), manager="upstream")))
-    return findings_of(line(results), scenarios, notes=_history(results) if has_history else [])
-
-
-def _history(results: pd.DataFrame) -> list[str]:
-    lines = []
-    stretches = affected_ranges(results)
-    stretches = stretches.assign(batch_size=stretches["batch_sizes"].str.split(", ")).explode("batch_size")
-    if len(back := stretches[stretches.duplicated(SERIES)].drop_duplicates(SYMPTOM)):
-        names = words.listing(map(code, back["scenario"].unique()))
-        lines.append(f"{words.count(len(back), 'symptom')} went and came back, in {names}.")
-    if len(causes := boundaries(results)["cause"].value_counts()):
-        blame = words.listing(f"{cause} ({number})" for cause, number in causes.items())
-        lines.append(f"A symptom appears or disappears {words.count(causes.sum(), 'time')}. The cause: {blame}.")
-    return lines
-
-
-def picture(results: pd.DataFrame) -> Plot:
-    some = line(results)
-    return plots.grid(some, some["scenario"] + ": " + some["case"], "Symptom")
-
-
-def ranges(results: pd.DataFrame) -> Table:
-    """A scenario's cases share a line where they share a history."""
-    table = affected_ranges(results)
-    if table.empty:
-        return Table(table, words.NO_FAILURE)
-    table = _merged(table).replace({"broken_by": {"": "no earlier pass"}, "fixed_in": {"": "✗ not fixed"}})
-    table = table.drop(columns=["no_verdict", *([] if table["fixed_by"].any() else ["fixed_by"])])  # in the picture
-    return Table(
-        _titled(table), "Each stretch of releases on which upstream has a symptom, as bedrock-agentcore/Strands."
+def findings(releases: Releases, others: pd.DataFrame, scenarios: Choices = None) -> Findings:
+    """`others` are the other managers' runs."""
+    line, symptoms = without_chance(releases.line), _symptoms(releases)
+    shown, tried = rows.affected(line), words.count(len(symptoms), "symptom")
+    on_newest = len(rows.where(shown, pair=releases.newest).drop_duplicates(SYMPTOM))
+    lines = [
+        f"**The SDK's manager shows {len(shown.drop_duplicates(SYMPTOM))} of the {tried} looked for**, on "
+        f"{words.count(line['agentcore'].nunique(), 'release')} of bedrock-agentcore. Of those, {on_newest} show on "
+        f"the newest pair{'' if releases.is_complete else ' tried'}, {words.release(releases.newest)}."
+    ]
+    if back := [code("/".join(key)) for key, own in symptoms.items() if len(own.stretches) > 1]:
+        lines.append(f"These went and came back: {words.listing(back)}.")
+    lines += [words.score(name, own) for name, own in rows.by_manager(others)]
+    return Findings(
+        [*lines, words.SIMULATED], warning=words.security(trials.bugs_of(line["scenario"], scenarios).values())
     )
 
 
-def causes(results: pd.DataFrame) -> Table:
-    table = boundaries(results)
+def picture(releases: Releases) -> Plot:
+    line = without_chance(releases.line)
+    return plots.grid(line, line["scenario"] + "/" + line["case"])
+
+
+def ranges(releases: Releases) -> Table:
+    """A scenario's cases share a line where they share a history."""
+    lines = []
+    for (scenario, case), own in _symptoms(releases).items():
+        for brief, runs in _by_batch_size(own).items():
+            setting = tables.settings(runs, rows.decided(own.line)).removeprefix(", ")
+            lines.append({"Scenario": scenario, "Case": case, "Releases": brief, "Only": setting})
+    if not lines:
+        return Table(pd.DataFrame(), words.NO_FAILURE)
+    return Table(_merged(pd.DataFrame(lines)), f"The releases on which each symptom shows. {words.TRACE}")
+
+
+def causes(releases: Releases) -> Table:
+    table = boundaries(releases.results)
     if table.empty:
         return Table(table, "No verdict changes between these releases.")
-    return Table(
-        _titled(_merged(table)), "The evidence: each boundary, and the verdicts on its crossed pairs", folded=True
-    )
+    titled = table.rename(columns=lambda name: name.replace("_", " ").capitalize().replace("strands", "Strands"))
+    caption = "Each boundary between two pairs, bedrock-agentcore/Strands, and the verdicts on its crossed pairs"
+    return Table(_merged(titled), caption, folded=True)
+
+
+def _symptoms(releases: Releases) -> dict[tuple[str, str], Releases]:
+    cases = without_chance(releases.results)[SYMPTOM].drop_duplicates().to_numpy()
+    return {(scenario, case): releases.of(scenario=scenario, case=case) for scenario, case in cases}
+
+
+def _by_batch_size(own: Releases) -> dict[str, pd.DataFrame]:
+    """The runs of the batch sizes that share a history, by its words."""
+    sizes: dict[str, list[int]] = {}
+    for size in sorted(set(own.line["batch_size"])):
+        if (at_size := own.of(batch_size=size)).stretches:
+            sizes.setdefault(at_size.in_brief, []).append(size)
+    return {brief: rows.where(own.line, batch_size=some) for brief, some in sizes.items()}
 
 
 def _merged(table: pd.DataFrame) -> pd.DataFrame:
-    same = [column for column in table if column != "case"]
-    return table.groupby(same, sort=False)["case"].agg(", ".join).reset_index()[table.columns]
-
-
-def _titled(table: pd.DataFrame) -> pd.DataFrame:
-    return table.rename(columns=lambda name: name.replace("_", " ").capitalize().replace("strands", "Strands"))
-
-
-def line(results: pd.DataFrame) -> pd.DataFrame:
-    """The runs that date a fault."""
-    return without_chance(results[~results["crossed"]])
+    same = [column for column in table if column != "Case"]
+    return table.groupby(same, sort=False)["Case"].agg(", ".join).reset_index()[table.columns]

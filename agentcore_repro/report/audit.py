@@ -40,16 +40,16 @@ def examine(file: str = "", memory_id: str = "", actor_id: str = "", session_id:
     """The session in a file or in a memory, or else the sample."""
     if memory_id and (file or not (actor_id and session_id)):
         raise UsageError("give either file, or memory_id, actor_id and session_id")
-    found = (
-        read_service(memory_id, actor_id, session_id, region or None)
-        if memory_id
-        else read_file(file)
-        if file
-        else [sample()]
-    )
+    if memory_id:
+        found = list(read_service(memory_id, actor_id, session_id, region or None))
+    else:
+        found = read_file(file) if file else [sample()]
     sessions = [each for each in found if actor_id in ("", each.actor_id) and session_id in ("", each.session_id)]
     if len(sessions) != 1:
-        raise UsageError(f"{len(sessions)} sessions match, and the report shows one; set actor_id and session_id")
+        names = [f"{each.session_id} of {each.actor_id}" for each in sessions or found]
+        more = f" and {len(names) - SHOWN:,} more" if len(names) > SHOWN else ""
+        choices = f"set session_id and actor_id to one of {', '.join(names[:SHOWN])}{more}"
+        raise UsageError(f"{len(sessions)} sessions match, and the report shows one; {choices}")
     result = audit(sessions[0])
     if result.unreadable:
         raise UsageError(result.unreadable)
@@ -118,7 +118,7 @@ def timeline(result: Audit) -> Plot:
     """Each event in the lane of what it holds, above the window offset that each agent saved."""
     assert result.log
     numbers, events = _numbers(result), result.session.events[::-1]
-    made, [[lanes], [offsets]] = plots.figure(4.6, 2, 1, sharex=True, height_ratios=[3, 2])
+    made, [[lanes], [offsets]] = plots.figure(4.2, 2, 1, sharex=True, height_ratios=[3, 2])
     marks = pd.DataFrame(
         [(numbers[record.event["eventId"]], _lane(record)) for record in result.log.records]
         + [(numbers[event["eventId"]], "other") for event in result.log.scan.foreign],
@@ -144,9 +144,12 @@ def timeline(result: Audit) -> Plot:
             across = axes.get_xaxis_transform()
             axes.vlines(some["number"].unique(), 0, 1, colour, line, label=label, transform=across, zorder=0)
     lanes.set_yticks(range(len(used)), used)
-    lanes.set(ylim=(len(used) - 0.4, -0.6), ylabel="Event holds")
-    ticks = sorted({round(1 + step * (len(events) - 1) / 5) for step in range(6)})
-    offsets.set_xticks(ticks, [f"{at:,}\n{events[at - 1]['eventTimestamp']:%d %b %T}" for at in ticks])
+    lanes.set(ylim=(len(used) - 0.4, -0.6))
+    ticks = sorted({round(1 + step * (len(events) - 1) / 3) for step in range(4)})
+    offsets.set_xticks(
+        ticks,
+        [f"{at:,}\n{events[at - 1]['eventTimestamp']:%d %b}\n{events[at - 1]['eventTimestamp']:%T}" for at in ticks],
+    )
     offsets.set(xlabel="Event, oldest first, and its time (UTC)", ylabel="Window offset")
     offsets.yaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
     if lanes.get_legend_handles_labels()[0]:

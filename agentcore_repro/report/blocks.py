@@ -1,4 +1,4 @@
-"""What a cell shows: findings, a table or a plot. Each looks the same in JupyterLab and on the page."""
+"""What a cell shows: findings, a table, a plot or code. Each looks the same in JupyterLab and on the page."""
 
 import re
 from base64 import b64encode
@@ -10,13 +10,34 @@ from io import BytesIO
 
 import pandas as pd
 from matplotlib.figure import Figure
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+_LEFT = "text-align: left;"  # JupyterLab aligns cells to the right
+_MARKED = "background: #fde8dc; color: #7a2600;"
+_SHORT = 12  # characters in a cell that is never wrapped
 
 
 def code(text: object) -> str:
     """Any text as inline code in Markdown, where it stays text."""
     line = " ".join(str(text).split())
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    fence = _fence(line, 1)
     return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
+
+
+def plain(text: str) -> str:
+    """Anyone's words in Markdown, where they stay text."""
+    return re.sub(r"([\\`*_\[\]#|~$])", r"\\\1", escape(" ".join(text.split()), quote=False))
+
+
+def fold(summary: str, body: str) -> str:
+    """The blank lines let the body be HTML or Markdown."""
+    return f"<details><summary>{escape(summary)}</summary>\n\n{body}\n\n</details>"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
 
 
 @dataclass(frozen=True)
@@ -51,18 +72,26 @@ class Table:
     def _repr_html_(self) -> str:
         if self.frame.empty:
             return f"<p>{escape(self.caption)}</p>"
-        cells = self.frame.astype(object).fillna("").map(str).reset_index(drop=True)
-        styler = cells.style.set_uuid(f"{pd.util.hash_pandas_object(cells).sum():x}").hide().format(escape="html")
-        styler = styler.format_index(escape="html", axis="columns").map(self._style)
-        styler = styler.set_table_styles([{"selector": "th, td", "props": "text-align: left"}])
-        table, caption = f'<div class="table">{styler.to_html()}</div>', escape(self.caption)
-        if self.folded:
-            return f"<details><summary>{caption}</summary>{table}</details>"
-        return f'<p class="caption">{caption}</p>{table}'
+        names, *lines = self._text()
+        head = "".join(f'<th style="{_LEFT}">{escape(name)}</th>' for name in names)
+        body = "".join(f"<tr>{''.join(map(self._cell, names, line))}</tr>" for line in lines)
+        table = f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+        return fold(self.caption, table) if self.folded else f'<p class="caption">{escape(self.caption)}</p>{table}'
 
-    def _style(self, cell: object) -> str:
-        marked = "background: #fde8dc; color: #7a2600;" if self.is_bad(str(cell)) else ""
-        return marked + ("white-space: nowrap;" if len(str(cell)) <= 20 else "")
+    def markdown(self) -> str:
+        if self.frame.empty:
+            return plain(self.caption)
+        names, *lines = ([*map(plain, line)] for line in self._text())
+        table = "\n".join(f"| {' | '.join(line)} |" for line in [names, ["---"] * len(names), *lines])
+        return fold(self.caption, table) if self.folded else f"{plain(self.caption)}\n\n{table}"
+
+    def _text(self) -> list[list[str]]:
+        return [list(map(str, line)) for line in [self.frame.columns, *self.frame.astype(object).fillna("").to_numpy()]]
+
+    def _cell(self, name: str, text: str) -> str:
+        """On a phone a line becomes a card, in which the label stands for the column's head."""
+        style = _LEFT + (_MARKED if self.is_bad(text) else "") + ("white-space: nowrap;" if len(text) <= _SHORT else "")
+        return f'<td data-label="{escape(name)}" style="{style}">{escape(text)}</td>'
 
 
 @dataclass(frozen=True)
@@ -76,12 +105,33 @@ class Plot:
     def png(self) -> bytes:
         assert self.figure
         image = BytesIO()
-        self.figure.savefig(image, format="png", dpi=130, bbox_inches="tight", metadata={"Software": None})
+        self.figure.savefig(image, format="png", dpi=170, bbox_inches="tight", metadata={"Software": None})
         return image.getvalue()
 
     def _repr_html_(self) -> str:
         caption = escape(self.caption)
         if not self.figure:
             return f"<p>{caption}</p>"
-        image = f'<img src="data:image/png;base64,{b64encode(self.png).decode()}" alt="{caption}">'
+        source, width = f"data:image/png;base64,{b64encode(self.png).decode()}", self.figure.get_figwidth() * 115
+        image = f'<img src="{source}" width="{width:.0f}" alt="{caption}">'
         return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Code or a program's output."""
+
+    text: str
+    caption: str = ""
+    folded: bool = False  # behind its caption
+    language: str = "python"
+
+    def _repr_html_(self) -> str:
+        formatter = HtmlFormatter(noclasses=True, prestyles="color: #1c2024; background: #f2f4f6")
+        body = highlight(self.text, get_lexer_by_name(self.language), formatter)
+        return fold(self.caption, body) if self.folded else f'<p class="caption">{escape(self.caption)}</p>{body}'
+
+    def markdown(self) -> str:
+        fence = _fence(self.text, 3)
+        body = f"{fence}{self.language}\n{self.text.rstrip()}\n{fence}"
+        return fold(self.caption, body) if self.folded else f"{plain(self.caption)}\n\n{body}".lstrip()

@@ -14,7 +14,7 @@ from ..scenarios.rows import Row
 from ..scenarios.steps import BatchSize
 from ..sweep.interpreters import INSTALLED
 from . import plots, rows, words
-from .blocks import Findings, Plot, Table, code
+from .blocks import Findings, Plot, Table
 
 _Length = Annotated[int, Field(ge=0, le=100_000), NUMBER]
 _ToolCalls = Annotated[int, Field(ge=0, le=100), NUMBER]
@@ -35,7 +35,7 @@ def findings(costs: pd.DataFrame) -> Findings:
     lines = []
     for length in dict.fromkeys(costs["stored_messages"].agg(["min", "max"])):
         runs = {row["manager"]: row for row in rows.where(costs, stored_messages=length).to_dict("records")}
-        spent = "; ".join(f"{code(manager)} adds {_spent(row)}" for manager, row in runs.items())
+        spent = ". ".join(f"{words.subject(manager)} adds {_spent(row)}" for manager, row in runs.items())
         lines.append(f"**With {words.count(length, 'message')} stored{_ratio(runs)}:** {spent}.")
     first = costs.to_dict("records")[0]
     lines.append(
@@ -54,27 +54,29 @@ def _spent(row: Row) -> str:
 def _ratio(runs: dict[str, Row]) -> str:
     upstream, fixed = (runs[name]["added_seconds"] if name in runs else 0 for name in ("upstream", "fixed"))
     return (
-        f", {code('upstream')} waits {upstream / fixed:.1f} times as long as {code('fixed')}"
+        f", the SDK's manager waits {upstream / fixed:.1f} times as long as FixedSessionManager"
         if min(upstream, fixed) > 0
         else ""
     )
 
 
 def curves(costs: pd.DataFrame) -> Plot:
-    made, [axes] = plots.figure(3.2, 1, 3)
+    made, axes = plots.figure(5.6, 3, sharex=True)
     styles, lengths = plots.styles(costs["manager"]), costs["stored_messages"].unique()
     measures = {
         "Added wait (ms)": costs["added_seconds"] * 1000,
         "Events written and returned": costs["writes"] + costs["events_returned"],
         "Sent and received (kB)": costs["bytes"] / 1000,
     }
-    for each, (label, values) in zip(axes, measures.items(), strict=True):
+    for [each], (label, values) in zip(axes, measures.items(), strict=True):
         for manager, own in rows.by_manager(costs):
-            each.plot(own["stored_messages"], values[own.index], label=manager, **styles[manager])
+            each.plot(own["stored_messages"], values[own.index], **styles[manager])
         each.set_xscale("symlog", linthresh=1)
         each.set_xticks(lengths, [f"{length:,}" for length in lengths])
         each.xaxis.set_minor_locator(NullLocator())
-        each.set(xlabel="Messages stored (log scale)", ylabel=label, ylim=(0, None))
+        each.set_title(label, loc="left", fontsize=10)
+        each.set_ylim(0, None)
+    each.set_xlabel("Messages stored (log scale)")
     plots.legend(made)
     return Plot(made, "What one request costs beyond the same request with no manager, by the length of the session.")
 
@@ -83,7 +85,7 @@ def table(costs: pd.DataFrame) -> Table:
     frame = pd.DataFrame(
         {
             "Messages stored": costs["stored_messages"].map("{:,}".format),
-            "Manager": costs["manager"],
+            "Manager": costs["manager"].map(words.manager),
             "Added wait (ms)": (costs["added_seconds"] * 1000).map("{:,.0f}".format),
             "Reads": costs["reads"].map("{:g}".format),
             "Events returned": costs["events_returned"].map("{:,g}".format),

@@ -4,10 +4,8 @@ import json
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -17,12 +15,13 @@ from ..scenarios.rows import Row
 from ..scenarios.trials import Choices
 from ..sweep import matrix
 from ..sweep.interpreters import AGENTCORE, STRANDS
+from ..sweep.journal import kept_rows
 from ..sweep.pairs import pair_of
 from ..sweep.results import write_results
 from . import rows, words
-from .blocks import Findings, Plot
-from .privacy import scrub
-from .repro import repro_script
+from .blocks import Findings, Listing, Plot, Table
+from .privacy import scrub, scrub_all
+from .repro import Script, script_of
 
 DRAFT, JOURNAL = "AGENTCORE_REPRO_DRAFT", "AGENTCORE_REPRO_JOURNAL"  # variables that `run` sets for the kernel
 
@@ -38,7 +37,7 @@ class Summary:
     findings: str = ""
     warning: str = ""
     pairs: list[str] = field(default_factory=lambda: [f"{version(AGENTCORE)}/{version(STRANDS)}"])
-    has_repro: bool = False
+    script: str = ""
 
     @classmethod
     def read(cls, draft: Path) -> "Summary":
@@ -46,9 +45,9 @@ class Summary:
         return cls(**json.loads(path.read_bytes())) if path.exists() else cls()
 
 
-def journal() -> Path:
-    """Finished rows last for a whole `run`, or in JupyterLab for as long as the kernel."""
-    return Path(os.environ.get(JOURNAL) or Path(_kernel_folder().name, "journal"))
+def journal() -> Path | None:
+    """Finished rows last for a whole `run`. In JupyterLab they are kept in the cache, and outlive the kernel."""
+    return Path(os.environ[JOURNAL]) if JOURNAL in os.environ else kept_rows()
 
 
 def sweep(*args: Any, **options: Any) -> pd.DataFrame:
@@ -72,30 +71,28 @@ def publish(
     findings: Findings,
     table: pd.DataFrame,
     plot: Plot | None = None,
-    example: Row | None = None,
+    example: Row | Script | None = None,
     pairs: Iterable[str] | None = None,
     scenarios: Choices = None,
+    attached: Iterable[Listing | Table] = (),
 ) -> None:
-    """Under `run`, hand over the comment's text, the CSV's rows, the main plot, and a failing row for `repro.py`.
+    """Under `run`, hand over the comment's text, the CSV's rows, the main plot, and a script or a row to make one of.
 
     `pairs` are the SDKs that ran: by default those in the table, or else the installed one. An example that
-    is not from the catalog needs the `scenarios` that were swept.
+    is not from the catalog needs the `scenarios` that were swept. What is `attached` follows the comment's findings.
     """
     if DRAFT not in os.environ:
         return
-    draft = Path(os.environ[DRAFT])
-    write_results(table.astype(object).map(lambda cell: scrub(cell) if isinstance(cell, str) else cell), draft / "csv")
+    draft, script = Path(os.environ[DRAFT]), ""
+    write_results(table.astype(object).map(scrub_all), draft / "csv")
     if plot and plot.figure:
         (draft / "png").write_bytes(plot.png)
-    if example and rows.is_supported(pair_of(example)):  # beside an older pair, uv would override the pins
-        replace_file(draft / "repro.py", scrub(repro_script(example, scenarios)))
+    if isinstance(example, Script):
+        script = example.source
+    elif example and rows.is_supported(pair_of(example)):  # beside an older pair, uv would override the pins
+        script = scrub(script_of(example, scenarios))
+    if script:
+        replace_file(draft / "repro.py", script)
     pairs = list(pairs or (rows.pairs(table) if {"agentcore", "strands"} <= set(table) else Summary().pairs))
-    summary = Summary(
-        replace(findings, warning="")._repr_markdown_(), findings.warning, pairs, (draft / "repro.py").exists()
-    )
-    replace_file(draft / "summary", json.dumps(asdict(summary)))
-
-
-@cache
-def _kernel_folder() -> TemporaryDirectory[str]:
-    return TemporaryDirectory()
+    text = "\n\n".join([replace(findings, warning="")._repr_markdown_(), *(block.markdown() for block in attached)])
+    replace_file(draft / "summary", json.dumps(asdict(Summary(text, findings.warning, pairs, script))))

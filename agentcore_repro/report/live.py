@@ -121,7 +121,7 @@ def miss_table(run: Run) -> Table:
 
 def verdicts(run: Run) -> Table:
     lines = [
-        {"Scenario": scenario} | {manager: tables.tally(own) for manager, own in rows.by_manager(some)}
+        {"Scenario": scenario} | {words.manager(manager): tables.tally(own) for manager, own in rows.by_manager(some)}
         for scenario, some in run.frame.groupby("scenario", sort=False)
     ]
     return Table(pd.DataFrame(lines), "Runs by scenario, over all gaps and batch sizes.")

@@ -1,6 +1,7 @@
 """The notebooks that ship with the package, and their parameters."""
 
 import ast
+import json
 import re
 import shlex
 from collections.abc import Iterable, Mapping
@@ -21,13 +22,17 @@ FOLDER = (_PACKAGE.parent if (_PACKAGE.parent / "pyproject.toml").exists() else 
 class Notebook:
     path: Path
     title: str
-    is_default: bool
+    preset: dict[str, Any]  # what a default run sets, whatever is saved in the parameters cell
     defaults: dict[str, Any]
     numeric: set[str]  # the parameters whose empty default is annotated as a list of numbers
 
     @classmethod
-    def read(cls, path: Path) -> "Notebook":
-        notebook = nbformat.read(path, as_version=4)
+    def read(cls, path: Path, is_named: bool = True) -> "Notebook":
+        try:
+            notebook = nbformat.read(path, as_version=4)
+            title = notebook.cells[0].source.partition("\n")[0].lstrip("# ")
+        except (AttributeError, IndexError, ValueError, nbformat.ValidationError):
+            raise UsageError(f"{path.name} is empty, or no notebook") from None
         source = "\n".join(cell.source for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
         try:
             lines: list[Any] = ast.parse(source).body
@@ -35,9 +40,8 @@ class Notebook:
             defaults = {name: ast.literal_eval(line.value) for name, line in zip(names, lines, strict=True)}
         except (AttributeError, SyntaxError, ValueError):
             raise UsageError(f"the parameters cell of {path.name} may hold only `name = literal` lines") from None
-        title = notebook.cells[0].source.partition("\n")[0].lstrip("# ")
         numeric = set(re.findall(r"^(\w+): list\[(?:int|float)\]", source, re.MULTILINE))
-        return cls(path, title, notebook.metadata.get("agentcore_repro", {}).get("default", False), defaults, numeric)
+        return cls(path, title, {} if is_named else _settings(path).get("preset", {}), defaults, numeric)
 
     @property
     def name(self) -> str:
@@ -45,17 +49,17 @@ class Notebook:
 
     def take(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         """Those that this notebook has, with text read as the type of its default."""
-        return {
+        return self.preset | {
             name: _typed(name, value, self.defaults[name], 0 if name in self.numeric else "")
             for name, value in parameters.items()
             if name in self.defaults and value is not None
         }
 
     def command(self, parameters: Mapping[str, Any]) -> str:
-        """The shell command that runs it with these parameters."""
+        """The shell command that runs it with these parameters. The saved ones may have been edited, so it has all."""
         words = ["agentcore-repro", "run", self.name]
-        for name, value in parameters.items():
-            if value != self.defaults[name]:
+        for name, value in (self.defaults | dict(parameters)).items():
+            if value not in ("", [], None):
                 words += ["-p", name, ",".join(map(str, value)) if isinstance(value, list) else str(value)]
         return shlex.join(words)
 
@@ -67,7 +71,19 @@ def choose(names: Iterable[str] | None) -> list[Notebook]:
         dict.fromkeys(Path(name).name.removesuffix(".ipynb") if _is_ours(name) else name for name in names or [])
     )
     require_known("notebook", named, paths)
-    return [notebook for name in named or paths if (notebook := Notebook.read(paths[name])).is_default or named]
+    if named:
+        return [Notebook.read(paths[name]) for name in named]
+    default = [path for path in paths.values() if _settings(path).get("default")]
+    default.sort(key=lambda path: not _settings(path).get("first"))  # the others reuse its rows
+    return [Notebook.read(path, is_named=False) for path in default]
+
+
+def _settings(path: Path) -> dict[str, Any]:
+    """Ours among a notebook's metadata. A new or broken file in the folder has none."""
+    try:
+        return dict(json.loads(path.read_bytes())["metadata"]["agentcore_repro"])
+    except (LookupError, TypeError, ValueError):
+        return {}
 
 
 def _is_ours(path: str) -> bool:

@@ -16,7 +16,7 @@ from ..errors import UsageError, require_known
 from ..files import replace_file, writable
 from . import handover, notebooks, pages
 from .notebooks import Notebook
-from .privacy import scrub_notebook
+from .privacy import scrub_all
 
 SUFFIXES = ("html", "csv", "md", "png", "repro.py", "failed.ipynb")
 
@@ -58,12 +58,12 @@ def _report(notebook: Notebook, parameters: dict[str, Any], out: Path, journal: 
     with TemporaryDirectory(prefix=".draft-", dir=out) as folder, TemporaryDirectory() as scratch:
         draft, executed = Path(folder), Path(scratch, "executed.ipynb")
         problem = _execute(notebook, parameters, executed, {handover.DRAFT: folder, handover.JOURNAL: str(journal)})
-        result = scrub_notebook(nbformat.read(executed, as_version=4))
+        result = scrub_all(nbformat.read(executed, as_version=4))
         if problem:
             replace_file(out / f"{notebook.name}.failed.ipynb", nbformat.writes(result))
             return problem
         summary, command = handover.Summary.read(draft), notebook.command(parameters)
-        replace_file(draft / "html", pages.page(notebook.title, result, summary, command))
+        replace_file(draft / "html", pages.page(notebook, result, summary, command))
         replace_file(draft / "md", pages.comment(notebook, summary, command))
         for suffix in SUFFIXES:
             new, target = draft / suffix, out / f"{notebook.name}.{suffix}"

@@ -5,40 +5,34 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from ..scenarios.rows import Row
 from ..sweep.history import OTHERWISE, PRECEDENCE, own_verdicts
-from ..sweep.pairs import pair_of
+from ..sweep.pairs import pair_of, sides
 from . import rows, words
 from .blocks import Plot
 
 RED, BLUE, GREY = "#c24e00", "#0067a5", "#6b737b"
-WIDTH = 9.5  # inches, to fill the page
-# A verdict's marker, its colour and its cell's.
+WIDTH = 5.4  # inches; any wider, and a phone shrinks the labels past reading
+# A verdict's colour, and the height of its bar.
 VERDICTS = {
-    "all runs fail": ("X", "#7a2600", "#f2a474"),
-    "some runs fail": ("x", RED, "#fde3d3"),
-    OTHERWISE: ("+", RED, "#ffffff"),
-    "pass": (".", BLUE, "#e2eff8"),
-    "unsupported": ("_", GREY, "#ffffff"),
-    "incompatible": ("|", GREY, "#e8eaec"),
-    "error": ("*", "#000000", "#ffe680"),
+    "fail": (RED, 0.8),
+    "some runs fail": ("#e8935a", 0.55),
+    OTHERWISE: (GREY, 0.35),
+    "pass": (BLUE, 0.12),
+    "error": ("black", 1),
 }
+_MOST_TICKS = 12
 _STYLES = {"upstream": (RED, "X", "-"), "fixed": (BLUE, "o", "--")}
 _OTHER_STYLES = [("#00785a", "s", ":"), ("#9a4f86", "^", "-."), (GREY, "D", "-")]
 
 
 def figure(height: float, nrows: int = 1, ncols: int = 1, **options: Any) -> tuple[Figure, Any]:
-    """A figure as wide as the page, and its axes as a two-dimensional array."""
+    """A figure that fits a phone, and its axes as a two-dimensional array."""
     made = Figure(figsize=(WIDTH, height), layout="constrained")
     axes = made.subplots(nrows, ncols, squeeze=False, **options)
     for each in axes.flat:
         each.spines[["top", "right"]].set_visible(False)
-        each.tick_params(labelsize=9)
     return made, axes
 
 
@@ -47,6 +41,7 @@ def styles(managers: "pd.Series[str]") -> dict[str, dict[str, Any]]:
     others = cycle(_OTHER_STYLES)
     return {
         name: dict(zip(("color", "marker", "linestyle"), _STYLES.get(name) or next(others), strict=True))
+        | {"label": words.manager(name)}
         for name in managers.unique()
     }
 
@@ -57,96 +52,49 @@ def legend(made: Figure) -> None:
         label: handle for each in made.axes for handle, label in zip(*each.get_legend_handles_labels(), strict=True)
     }
     if entries:
-        made.legend(entries.values(), entries, loc="outside upper center", ncols=len(entries), frameon=False)
+        columns = len(entries) if sum(len(label) + 6 for label in entries) < 64 else 2
+        made.legend(entries.values(), entries, loc="outside upper center", ncols=columns, frameon=False)
 
 
-def grid(results: pd.DataFrame, labels: "pd.Series[str]", ylabel: str) -> Plot:
-    """Verdicts with a line for each of the rows' labels, a column for each pair, and a panel for each manager."""
-    results = counted if len(counted := rows.counted(results)) else results
-    results = results.assign(verdict=own_verdicts(results))
-    index, panels = labels[results.index].unique(), {}
-    for manager, own in rows.by_manager(results):
-        cells = own.groupby([labels[own.index], pair_of(own)])["verdict"].agg(_overall)
-        panels[manager] = cells.unstack().reindex(index=index, columns=rows.pairs(own))
-    widths = [len(panel.columns) for panel in panels.values()]
-    is_dense = max(len(index), sum(widths)) > 30
-    height = 1.9 + len(index) * (0.16 if is_dense else 0.22)
-    made, [axes] = figure(height, 1, len(panels), sharey=True, width_ratios=widths)
-    made.set_figwidth(max(WIDTH, 3 + 0.15 * sum(widths)))
-    for each, (title, panel) in zip(axes, panels.items(), strict=True):
-        _draw_verdicts(each, panel.to_numpy(), 22 if is_dense else 45)
-        each.set_title(title, fontsize=11)
-        each.set_xticks(range(len(panel.columns)), panel.columns, rotation=90)
-        each.tick_params(length=0, labelsize=8 if is_dense else 9)
-    axes[0].set_yticks(range(len(index)), index)
-    axes[0].set_ylabel(ylabel)
-    made.supxlabel(words.SETTINGS["pair"], fontsize=10)
+def grid(results: pd.DataFrame, labels: "pd.Series[str]") -> Plot:
+    """Verdicts along the releases: a strip for each of the rows' labels, and a panel for each manager."""
+    panels = {
+        manager: own_verdicts(own)
+        .groupby([labels[own.index], pair_of(own)], sort=False)
+        .agg(_overall)
+        .unstack(sort=False)
+        for manager, own in rows.by_manager(results)
+    }
+    # A pair that was run for only a few of the lines would be a hole in all the others.
+    lines_run = labels[results.index].groupby(pair_of(results)).nunique()
+    pairs = [pair for pair in rows.pairs(results) if lines_run[pair] > lines_run.max() / 2]
+    heights = [len(panel) + 1 for panel in panels.values()]
+    made, axes = figure(1.6 + 0.22 * sum(heights), len(panels), sharex=True, height_ratios=heights)
+    for [each], (manager, panel) in zip(axes, panels.items(), strict=True):
+        cells = panel.reindex(columns=pairs).to_numpy()
+        for verdict, (colour, height) in VERDICTS.items():
+            y, x = np.nonzero(cells == verdict)
+            if len(x):
+                each.bar(
+                    x,
+                    height,
+                    1 if len(pairs) > _MOST_TICKS else 0.9,
+                    y - height / 2,
+                    color=colour,
+                    label=verdict,
+                    snap=True,
+                )
+        each.set_yticks(range(len(panel)), panel.index, fontsize=9.5, parse_math=False)
+        each.set(xlim=(-0.5, len(pairs) - 0.5), ylim=(len(panel) - 0.4, -0.6))
+        each.set_title(words.manager(manager), loc="left", fontsize=10, weight="bold")
+    ticks = np.unique(np.linspace(0, len(pairs) - 1, _MOST_TICKS).round().astype(int))
+    names = [sides(pairs[at])[0] if len(pairs) > _MOST_TICKS else pairs[at].replace("/", "\n") for at in ticks]
+    each.set_xticks(ticks, names, rotation=90, fontsize=9.5)
+    each.set_xlabel("bedrock-agentcore" if len(pairs) > _MOST_TICKS else "bedrock-agentcore and Strands")
     legend(made)
-    return Plot(made, f"Verdicts by release, oldest first. A cell holds all the runs of its line. {words.COUNTED}")
+    return Plot(made, "Verdicts by release, oldest first. A blank is a case that a release cannot run, or did not.")
 
 
 def _overall(verdicts: "pd.Series[str]") -> str:
     worst = min(verdicts, key=PRECEDENCE.index)
-    return worst if worst != "fail" else "all runs fail" if set(verdicts) == {"fail"} else "some runs fail"
-
-
-def _draw_verdicts(axes: Axes, cells: np.ndarray, size: int) -> None:
-    colours = np.ones((*cells.shape, 4))
-    for verdict, (marker, ink, ground) in VERDICTS.items():
-        colours[cells == verdict] = to_rgba(ground)
-        if (cells == verdict).any():
-            y, x = np.nonzero(cells == verdict)
-            axes.scatter(
-                x, y, size * (0.6 if marker == "x" else 1), ink, marker=marker, lw=int(marker != "X"), label=verdict
-            )
-    axes.imshow(colours, aspect="auto", interpolation="nearest")
-    axes.hlines(np.arange(cells.shape[0]) - 0.5, -0.5, cells.shape[1] - 0.5, "white", linewidth=1.2)
-    axes.vlines(np.arange(cells.shape[1]) - 0.5, -0.5, cells.shape[0] - 0.5, "white", linewidth=1.2)
-    axes.spines[:].set_visible(False)
-
-
-def counts(results: pd.DataFrame, row: Row, vary: tuple[str, ...] = ("pair", "batch_size")) -> Plot:
-    """Messages restored, stored and expected: one run, changed in one setting at a time, for each manager."""
-    if rows.decided(results).empty:
-        return Plot(None, words.NOTHING_RAN)
-    lines = {setting: rows.beside(results, row, setting) for setting in vary}
-    lines = {setting: some.assign(pair=pair_of(some)) for setting, some in lines.items()}
-    managers = styles(results["manager"])
-    widths = [some[setting].nunique() + 1 for setting, some in lines.items()]
-    made, axes = figure(
-        1.7 + 1.2 * len(managers), len(managers), len(vary), sharex="col", sharey=True, width_ratios=widths
-    )
-    for column, (setting, some) in zip(axes.T, lines.items(), strict=True):
-        values: list[Any] = rows.pairs(some) if setting == "pair" else sorted(set(some[setting]))
-        for each, manager in zip(column, managers, strict=True):
-            _draw_counts(each, rows.where(some, manager=manager).set_index(setting).reindex(values))
-        labels = [words.duration(value) if setting == "gap_seconds" else value for value in values]
-        column[-1].set_xticks(
-            range(len(values)),
-            labels,
-            rotation=0 if setting == "batch_size" else 45,
-            ha="center" if setting == "batch_size" else "right",
-        )
-        column[-1].set_xlabel(words.SETTINGS[setting])
-    for each, manager in zip(axes[:, 0], managers, strict=True):
-        each.set_ylabel(f"{manager}\nmessages")
-    legend(made)
-    gap = f", gap {words.duration(row['gap_seconds'])}" if "gap_seconds" in vary else ""
-    base = f"{pair_of(row)}{gap}, batch size {row['batch_size']}"
-    when = "at the first restore that differs from the twin, or else at the last"
-    return Plot(made, f"Messages in the case {row['case']}, {when}. Each panel changes one setting of {base}.")
-
-
-def _draw_counts(axes: Axes, runs: pd.DataFrame) -> None:
-    x = np.arange(len(runs))
-    unfiltered, restored, expected = (runs[name].astype(float) for name in ("unfiltered", "restored", "expected"))
-    axes.bar(x - 0.19, unfiltered, 0.36, color="white", edgecolor=GREY, hatch="////", label="stored (unfiltered read)")
-    axes.bar(x + 0.19, restored, 0.36, color=BLUE, label="restored")
-    axes.hlines(expected, x - 0.45, x + 0.45, "black", linewidth=1.5, label="expected")
-    for at, got, wanted, verdict in zip(x.tolist(), restored, expected, runs["verdict"], strict=True):
-        if np.isnan(got):
-            axes.text(at, 0, f" {verdict}", rotation=90, ha="center", va="bottom", fontsize=8, color=GREY)
-        elif got != wanted:
-            axes.text(at + 0.22, got, f"{got:g}", ha="center", va="bottom", color=RED, weight="bold")
-    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    axes.margins(y=0.25)
+    return "some runs fail" if worst == "fail" and "pass" in set(verdicts) else worst

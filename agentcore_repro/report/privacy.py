@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..sweep.installer import without_credentials
+from ..errors import without_credentials
 
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
 _ANY_HOME = r"(?:(?<![\w.~-])/(?:home|Users)/|[A-Z]:\\+Users\\+)[\w.@-]+"
@@ -26,13 +26,11 @@ def scrub(text: str) -> str:
     return re.sub(f"{_ACCESS_KEY}|{_ACCOUNT}", "REDACTED", re.sub(_TOKEN_IN_URL, r"\1REDACTED", text))
 
 
-def scrub_notebook(node: Any) -> Any:
-    """Every text in a notebook, in place. Pictures and colour codes are no text."""
+def scrub_all(node: Any) -> Any:
+    """A copy of a notebook or of any JSON, with every text scrubbed. Pictures and colour codes are no text."""
     if isinstance(node, str):
         parts = re.split(r"(data:image/png;base64,[\w+/=]+)", re.sub(r"\x1b\[[\d;]*m", "", node))
         return "".join(part if index % 2 else scrub(part) for index, part in enumerate(parts))
-    if isinstance(node, dict | list):
-        for key in list(node) if isinstance(node, dict) else range(len(node)):
-            if key != "image/png":
-                node[key] = scrub_notebook(node[key])
-    return node
+    if isinstance(node, dict):
+        return type(node)({key: value if key == "image/png" else scrub_all(value) for key, value in node.items()})
+    return list(map(scrub_all, node)) if isinstance(node, list) else node

@@ -1,28 +1,71 @@
-"""One failing row as a script that stands alone."""
+"""Scripts that show a bug: one that needs only the SDK, or one made from any failing row."""
 
+import re
+import subprocess
+from dataclasses import dataclass
+from functools import cached_property
 from textwrap import fill
 
+from ..errors import UsageError
 from ..scenarios.managers import names_a_class
 from ..scenarios.rows import Row
 from ..scenarios.source import as_python
 from ..scenarios.trials import Choices, bugs_of, trial_of
-from ..sweep.interpreters import AGENTCORE, STRANDS
-from .words import SECURITY, case_in
-
-COMMAND = "uv run --with CHECKOUT_OR_GIT_URL {script}"
-PLACEHOLDER = (
-    "agentcore-repro is on no package index: put the folder of its checkout, or git+URL, for CHECKOUT_OR_GIT_URL."
-)
+from ..sweep import environment
+from ..sweep.interpreters import AGENTCORE, STRANDS, Interpreter
+from . import notebooks, words
+from .blocks import Listing, code
 
 
-def repro_script(row: Row, scenarios: Choices = None) -> str:
+@dataclass(frozen=True)
+class Script:
+    """`NAME.repro.py` from beside the notebooks. It shows its source, and its output on the pair that it pins."""
+
+    name: str
+
+    @cached_property
+    def source(self) -> str:
+        try:
+            return (notebooks.FOLDER / self._file).read_text(encoding="utf-8")
+        except OSError as error:
+            raise UsageError(f"cannot read {self._file} beside the notebooks: {error.strerror}") from None
+
+    @property
+    def sdk(self) -> str:
+        return "/".join(re.findall(rf'"(?:{AGENTCORE}|{STRANDS})==(.+?)"', self.source))
+
+    def __str__(self) -> str:
+        """In Markdown."""
+        ending = "exits non-zero" if self._ran.returncode else "passes"
+        return (
+            f"Save the script below and {code(f'uv run {self._file}')}. It needs only the SDK and Strands, no AWS "
+            f"account, and {ending} on {words.release(self.sdk)}."
+        )
+
+    def _repr_html_(self) -> str:
+        printed = "\n".join([*self._ran.stdout.splitlines(), *self._ran.stderr.splitlines()[-1:]])
+        output = Listing(printed, f"What it prints on {words.release(self.sdk)}:", language="text")
+        return Listing(self.source, self._file, folded=True)._repr_html_() + output._repr_html_()
+
+    @property
+    def _file(self) -> str:
+        return f"{self.name}.repro.py"
+
+    @cached_property
+    def _ran(self) -> subprocess.CompletedProcess[str]:
+        pinned = Interpreter(environment(self.sdk))
+        command = [str(pinned.python), "-P", "-W", "ignore", "-"]
+        return subprocess.run(command, input=self.source, env=pinned.variables(), capture_output=True, encoding="utf-8")
+
+
+def script_of(row: Row, scenarios: Choices = None) -> str:
     [bug] = bugs_of([row["scenario"]], scenarios).values()
     paragraphs = [
-        f"{bug.title}: {case_in(row)}. Exits non-zero on the bug. It needs no AWS account.",
-        f"    {COMMAND.format(script='THIS_FILE')}",
-        PLACEHOLDER,
+        f"{bug.title}: {words.case_in(row)}. Exits non-zero on the bug. It needs no AWS account.",
+        "    uv run --with ./path/to/agentcore-repro THIS_FILE",
+        "agentcore-repro is on no package index: give the folder of its checkout.",
         *(["Put this file beside the module that it imports."] if names_a_class(row["manager"]) else []),
-        *([SECURITY] if bug.is_leak else []),
+        *([words.SECURITY] if bug.is_leak else []),
     ]
     header = "\n\n".join(fill(paragraph, 110, break_long_words=False) for paragraph in paragraphs)
     header = header.replace("\\", "\\\\").replace('"""', r"\"\"\"")  # a title can be anyone's

@@ -6,13 +6,15 @@ from typing import Any
 import pandas as pd
 from packaging.requirements import Requirement
 
+from ..scenarios import trials
 from ..scenarios.bugs import OWED, CaseClass
 from ..scenarios.catalog import BUGS
 from ..scenarios.rows import DECIDED, Row
+from ..scenarios.trials import Choices
 from ..sweep.interpreters import AGENTCORE, STRANDS
 from ..sweep.pairs import oldest_first, pair_of, sides
 
-CASE = ("scenario", "case", "batch_size", "gap_seconds", "seed")
+RUN = ["scenario", "case", "batch_size", "gap_seconds", "seed", "agentcore", "strands", "manager"]
 
 
 def pairs(results: pd.DataFrame) -> list[str]:
@@ -45,6 +47,11 @@ def affected(results: pd.DataFrame) -> pd.DataFrame:
     return results[results["symptom"] & results["class"].isin([CaseClass.DEFECT, ""])]
 
 
+def public(results: pd.DataFrame, scenarios: Choices) -> pd.DataFrame:
+    """Without a leak, unless it is among the `scenarios` that were named."""
+    return where(results, scenario=[bug.name for bug in trials.public(scenarios)])
+
+
 def is_supported(pair: str) -> bool:
     """Whether this package installs beside that pair."""
     versions = dict(zip((AGENTCORE, STRANDS), sides(pair), strict=True))
@@ -64,20 +71,19 @@ def example(results: pd.DataFrame, **preferred: Any) -> Row | None:
 
 def typical(results: pd.DataFrame, **preferred: Any) -> Row:
     """The row that tells most: it ran, and has the preferred values that can be had, on the newest pair."""
-    public = [name for name in set(results["scenario"]) if not (name in BUGS and BUGS[name].is_leak)]
+    no_leak = [name for name in set(results["scenario"]) if not (name in BUGS and BUGS[name].is_leak)]
     telling = {"manager": "upstream", "class": CaseClass.DEFECT, "symptom": True}
-    for column, value in [("verdict", list(DECIDED)), ("scenario", public), *preferred.items(), *telling.items()]:
+    for column, value in [("verdict", list(DECIDED)), ("scenario", no_leak), *preferred.items(), *telling.items()]:
         if len(narrower := where(results, **{column: value})):
             results = narrower
     return where(results, pair=pairs(results)[-1]).to_dict("records")[0]
 
 
-def beside(results: pd.DataFrame, row: Row, vary: str = "") -> pd.DataFrame:
-    """The same run with every manager, and with every `pair`, `batch_size` or `gap_seconds` if told to vary it."""
-    same = {"pair": pair_of(row)} | {key: row[key] for key in CASE}
-    return where(results, **{column: value for column, value in same.items() if column != vary})
-
-
 def joined(*results: pd.DataFrame) -> pd.DataFrame:
     """Several sweeps as one, with each run once."""
-    return pd.concat(results).drop_duplicates(["agentcore", "strands", "manager", *CASE], ignore_index=True)
+    return pd.concat(results).drop_duplicates(RUN, ignore_index=True)
+
+
+def labelled(**results: pd.DataFrame) -> pd.DataFrame:
+    """A page's sweeps as one table, in which `used_in` says which figure each row is behind."""
+    return pd.concat([some.assign(used_in=name) for name, some in results.items()], ignore_index=True)

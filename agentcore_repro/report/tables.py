@@ -1,127 +1,71 @@
-"""The tables that several reports share."""
+"""The tables that several reports share, and their cells."""
 
 from collections.abc import Callable
-from textwrap import shorten
 
 import pandas as pd
 
 from ..scenarios import trials
 from ..scenarios.rows import DECIDED, Row
 from ..scenarios.trials import Choices
-from ..sweep import trace
 from . import rows, words
 from .blocks import Table
 
 
 def tally(some: pd.DataFrame) -> str:
-    """One cell for any number of runs."""
+    """Any number of runs, by their verdicts."""
     ran, failed = len(rows.decided(some)), len(rows.failed(some))
     others = [f"{runs} {verdict}" for verdict, runs in some["verdict"].value_counts().items() if verdict not in DECIDED]
     return ", ".join([*([f"✗ {failed} of {ran} fail" if failed else f"✓ {ran} pass"] if ran else []), *others])
 
 
-def outcome(row: Row) -> str:
-    """One cell for one run."""
-    verdict: str = row["verdict"]
-    return {"pass": "✓", "fail": f"✗ {words.first_difference(row)}"}.get(verdict, verdict)
+def kinds(some: pd.DataFrame) -> str:
+    """Runs by the kinds of difference in those that fail, and by their batch sizes if others pass."""
+    failed = rows.failed(some)
+    if failed.empty:
+        return "✓" if len(rows.decided(some)) else some["verdict"].iloc[0]
+    return f"✗ {', '.join(sorted(set(' '.join(failed['kinds']).split())))}{settings(failed, rows.decided(some))}"
 
 
-def by_release(results: pd.DataFrame, cells: Callable[[pd.DataFrame], dict[str, str]]) -> pd.DataFrame:
-    """A line for each manager and pair. Pairs whose cells are all alike share a line."""
-    lines = []
-    for manager, own in rows.by_manager(results):
-        alike: dict[tuple[tuple[str, str], ...], list[str]] = {}
-        for pair in rows.pairs(own):
-            alike.setdefault(tuple(cells(rows.where(own, pair=pair)).items()), []).append(pair)
-        for line, pairs in alike.items():
-            lines.append(
-                {"Manager": manager, words.SETTINGS["pair"]: words.span(rows.where(own, pair=pairs), own), **dict(line)}
-            )
-    return pd.DataFrame(lines)
+def sizes(some: pd.DataFrame) -> str:
+    """Runs by the batch sizes at which the symptom shows."""
+    shown = some[some["symptom"]]
+    return f"✗ at {', '.join(map(str, sorted(set(shown['batch_size']))))}" if len(shown) else kinds(some)
 
 
-def verdicts(results: pd.DataFrame) -> Table:
-    def cells(some: pd.DataFrame) -> dict[str, str]:
-        return {f"Batch {size}": tally(group) for size, group in some.groupby("batch_size")}
+def settings(shown: pd.DataFrame, tried: pd.DataFrame) -> str:
+    """The batch sizes and gaps at which a case fails, where it was tried at others too."""
+    text = ""
+    if (sizes := sorted(set(shown["batch_size"]))) != sorted(set(tried["batch_size"])):
+        text += f", at batch size {words.listing(sizes)}"
+    if (gaps := sorted(set(shown["gap_seconds"]))) != sorted(set(tried["gap_seconds"])):
+        text += f", at a gap of {words.listing(map(words.duration, gaps))}"
+    return text
 
-    return Table(
-        by_release(rows.counted(results), cells),
-        f"Runs on each pair, by batch size. Pairs that fare alike share a line. {words.COUNTED}",
+
+def with_counts(results: pd.DataFrame) -> pd.DataFrame:
+    """Ready for a pivot: `messages` reads "restored / stored", and managers and gaps are in words."""
+    results = pd.concat(own for _, own in rows.by_manager(results))
+    return results.assign(
+        messages=list(map(_counts, results.to_dict("records"))),
+        manager=results["manager"].map(words.manager),
+        gap=results["gap_seconds"].map(words.duration),
     )
 
 
-def counts(results: pd.DataFrame, case: str) -> Table:
-    """One case's messages restored and stored, at every release, batch size and gap."""
-
-    def cells(some: pd.DataFrame) -> dict[str, str]:
-        runs = some.sort_values("gap_seconds").to_dict("records")
-        return {f"Gap {words.duration(run['gap_seconds'])}" if len(runs) > 1 else "Messages": pair(run) for run in runs}
-
-    def pair(run: Row) -> str:
-        if run["verdict"] not in DECIDED or run["restored"] is None:
-            return outcome(run)
-        found = f"{run['restored']} / {run['unfiltered']}"
-        found += "" if run["expected"] == run["unfiltered"] else f", expected {run['expected']}"
-        is_beside_counts = run["verdict"] == "fail" and run["restored"] == run["expected"]
-        return f"{'✓' if run['verdict'] == 'pass' else '✗'} {found}" + (
-            ", fails in another way" if is_beside_counts else ""
-        )
-
-    sizes = rows.where(results, case=case).groupby("batch_size")
-    lines = pd.concat(by_release(some, cells).assign(Batch=str(size)) for size, some in sizes)
-    same = list(lines.columns[:-1])
-    frame = lines.groupby(same, sort=False)["Batch"].agg(", ".join).reset_index()[[*same[:2], "Batch", *same[2:]]]
-    frame = pd.concat(frame[frame["Manager"] == manager] for manager in frame["Manager"].unique())
-    return Table(frame, f"Messages restored / found by an unfiltered read, in the case {case}.")
+def _counts(run: Row) -> str:
+    if run["verdict"] not in DECIDED:
+        return str(run["verdict"])
+    mark = "✓" if run["verdict"] == "pass" else "✗"
+    return mark if run["restored"] is None else f"{mark} {run['restored']} / {run['unfiltered']}"
 
 
-def cases(results: pd.DataFrame, scenarios: Choices = None) -> Table:
+def cases(results: pd.DataFrame, scenarios: Choices = None, cell: Callable[[pd.DataFrame], str] = tally) -> Table:
     """Each case with what it does, and each manager's runs of it."""
     bugs = trials.bugs_of(results["scenario"], scenarios)
     lines = [
         {"Case": case if len(bugs) == 1 else f"{bug}/{case}", "Class": some["class"].iloc[0]}
         | {"What happens": bugs[str(bug)].cases[str(case)].description}
-        | {manager: tally(own) for manager, own in rows.by_manager(some)}
+        | {words.manager(manager): cell(own) for manager, own in rows.by_manager(some)}
         for (bug, case), some in results.groupby(["scenario", "case"], sort=False)
     ]
-    return Table(pd.DataFrame(lines), f"Runs by case, over all releases and settings. {words.CLASSES}")
-
-
-def bugs(results: pd.DataFrame, scenarios: Choices = None) -> Table:
-    """Each kind of fault, with each manager's runs that count."""
-    known, lines = trials.bugs_of(results["scenario"], scenarios), []
-    for name, some in rows.counted(results).groupby("scenario", sort=False):
-        row = rows.example(some)
-        lines.append(
-            {"Kind": name, "What is looked for": known[str(name)].title}
-            | {manager: tally(own) for manager, own in rows.by_manager(some)}
-            | {"A difference from the twin": words.first_difference(row) if row else ""}
-        )
-    return Table(pd.DataFrame(lines), f"Runs by kind of fault, with failures of any sort. {words.COUNTED}")
-
-
-def requests(row: Row | None, steps: int = 4, folded: bool = False, scenarios: Choices = None) -> Table:
-    """Play a row's run again, and list what the service saw in its first few steps that made requests."""
-    if row is None:
-        return Table(pd.DataFrame(), words.NO_FAILURE)
-    played = trace(row, scenarios=scenarios)
-    made = pd.DataFrame(
-        played.get("trace", []), columns=["step", "seconds", "operation", "asks", "status", "returned", "fault"]
-    )
-    shown = made[made["step"].isin(made["step"].unique()[:steps])]
-    step = (
-        shown["step"].str.replace(r"\(.*", "", regex=True).str.replace(" ", "\xa0").mask(shown["step"].duplicated(), "")
-    )
-    found = shown["returned"].map(lambda events: words.count(int(events), "event"), na_action="ignore")
-    frame = pd.DataFrame(
-        {
-            "Step": step,
-            **({"Second": shown["seconds"].astype(int)} if row["gap_seconds"] else {}),
-            "Request": shown["operation"],
-            "Reads or writes": shown["asks"].map(lambda asks: shorten(asks, 200)),
-            "Reply": found.astype(object).fillna(shown["status"].astype(str)),
-            **({"Injected": "✗ " + shown["fault"].dropna()} if shown["fault"].notna().any() else {}),
-        }
-    )
-    more = f" These are the first {len(shown)} of its {len(made)} requests." if len(shown) < len(made) else ""
-    return Table(frame, f"{words.run_of(row)}. Outcome: {words.first_difference(played)}.{more}", folded=folded)
+    return Table(pd.DataFrame(lines), f"Runs by case, over all releases and settings. {words.CLASSES} {words.TRACE}")

@@ -70,7 +70,7 @@ def findings(result: Verification, scenarios: list[str] | None = None) -> Findin
 def changes(result: Verification) -> Plot:
     table = result.table
     tally = pd.crosstab(table["scenario"], table["change"]).reindex(table["scenario"].unique())
-    made, [[axes]] = plots.figure(1.3 + 0.26 * len(tally))
+    made, [[axes]] = plots.figure(1.5 + 0.26 * len(tally))
     left = pd.Series(0, tally.index)
     for change, (colour, hatch) in CHANGES.items():
         if change in tally:
@@ -78,7 +78,7 @@ def changes(result: Verification) -> Plot:
                 tally.index, tally[change], 0.7, left, color=colour, hatch=hatch, edgecolor="#333", lw=0.5, label=change
             )
             left += tally[change]
-    axes.set(xlabel="Cases", ylabel="Scenario", ylim=(len(tally) - 0.4, -0.6))
+    axes.set(xlabel="Cases", ylim=(len(tally) - 0.4, -0.6))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     plots.legend(made)
     return Plot(made, "What the candidate does to each case of each scenario.")
@@ -95,4 +95,4 @@ def differences(result: Verification, *wanted: str, of: str = "") -> Table:
             mark = change if of else f"✗ {change}"
             lines.append({"Change": mark, "Case": case, "Class": some["class"].iloc[0], "Difference": detail})
     whose = "The baseline's" if of else "The candidate's"
-    return Table(pd.DataFrame(lines), f"{whose} differences from the twin." if lines else "None.")
+    return Table(pd.DataFrame(lines), f"{whose} differences from the twin. {words.TRACE}" if lines else "None.")

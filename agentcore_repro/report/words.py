@@ -1,15 +1,14 @@
 """Sentences about a sweep's rows. Each is true of whatever was run."""
 
-import re
 from collections.abc import Iterable
-from html import escape
 from itertools import groupby
 
 import pandas as pd
 
 from ..scenarios.bugs import Bug
 from ..scenarios.rows import Row, case_label
-from ..sweep.pairs import pair_of
+from ..sweep.interpreters import AGENTCORE
+from ..sweep.pairs import pair_of, sides
 from . import rows
 from .blocks import code
 
@@ -17,22 +16,22 @@ SECURITY = (
     "The redaction scenario looks for a leak. A leak goes to AWS's security contact (aws-security@amazon.com) "
     "before any public issue: until then, post nothing that shows one."
 )
-SETTINGS = {"pair": "bedrock-agentcore / Strands", "gap_seconds": "Gap", "batch_size": "Batch size"}
 TWIN = "a restored agent equals its twin: the same agent, never restarted."
 SIMULATED = "The SDKs are real, the service is a fake, and any fault of it is injected. Nothing was run against AWS."
-CLASSES = "A control is what upstream gets right, a limit what it documents, and a promise is a stricter one of ours."
-COUNTED = "Upstream's documented limits and our stricter promises count only for the fixed manager."
+CLASSES = (
+    "A defect is what the SDK gets wrong, a control what it gets right, a limit what it documents or fails loudly, "
+    "and a promise is a stricter one of FixedSessionManager."
+)
+COUNTED = "The SDK's limits and our stricter promises count only against FixedSessionManager."
+TRACE = "In a notebook, trace(row) shows the run behind any row of the CSV file."
 NO_FAILURE = "No run failed, so there is none to show."
 NOTHING_RAN = "No run reached a verdict, so there is nothing to show."
+
+_MANAGERS = {"upstream": "The SDK's manager", "fixed": "FixedSessionManager"}
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def plain(text: str) -> str:
-    """Anyone's words in Markdown, where they stay text."""
-    return re.sub(r"([\\`*_\[\]#|~$])", r"\\\1", escape(" ".join(text.split()), quote=False))
 
 
 def listing(items: Iterable[object]) -> str:
@@ -47,11 +46,33 @@ def duration(seconds: float) -> str:
     return f"{seconds / size:g}\xa0{unit}"
 
 
+def manager(name: str) -> str:
+    """To a reader who has not seen our names, "`fixed` passes" would say that the SDK is fixed."""
+    return _MANAGERS.get(name, name)
+
+
+def subject(name: str) -> str:
+    """A manager at the start of a sentence in Markdown."""
+    return _MANAGERS.get(name) or code(name)
+
+
+def release(pair: str) -> str:
+    agentcore, strands = sides(pair)
+    return f"{AGENTCORE} {agentcore} with Strands {strands}"
+
+
 def span(some: pd.DataFrame, results: pd.DataFrame) -> str:
-    """The pairs of `some` rows. A range holds every pair of `results` that lies between its ends, and no other."""
+    """The releases of `some` rows. A range holds every pair of `results` that lies between its ends, and no other."""
     chosen, tried = set(rows.pairs(some)), rows.pairs(results)
     stretches = [list(stretch) for is_chosen, stretch in groupby(tried, chosen.__contains__) if is_chosen]
-    return listing(part for s in stretches for part in ([f"{s[0]} to {s[-1]}"] if len(s) > 2 else s))
+    parts = [part for pairs in stretches for part in ([pairs] if len(pairs) > 2 else [[pair] for pair in pairs])]
+    return f"{AGENTCORE} {listing(map(_stretch, parts))}"
+
+
+def _stretch(pairs: list[str]) -> str:
+    ends = zip(sides(pairs[0]), sides(pairs[-1]), strict=True)
+    agentcore, strands = (" to ".join(dict.fromkeys(side)) for side in ends)
+    return f"{agentcore} with Strands {strands}"
 
 
 def reach(some: pd.DataFrame, results: pd.DataFrame) -> str:
@@ -61,22 +82,26 @@ def reach(some: pd.DataFrame, results: pd.DataFrame) -> str:
     return span(some, results) + (f" ({share} pairs tried)" if total > 1 else "")
 
 
-def score(manager: str, own: pd.DataFrame) -> str:
+def score(name: str, own: pd.DataFrame) -> str:
     """How one manager fared."""
     ran, failed = rows.decided(own), rows.failed(own)
     if ran.empty:
-        return f"{code(manager)} could run no case."
+        return f"{subject(name)} could run no case."
     if failed.empty:
-        return f"**{code(manager)} passes {len(ran):,} of {count(len(ran), 'run')}**, on {reach(ran, own)}."
-    return f"{code(manager)} fails {len(failed):,} of {count(len(ran), 'run')}, on {reach(failed, own)}."
+        return f"**{subject(name)} passes {len(ran):,} of {count(len(ran), 'run')}**, on {reach(ran, own)}."
+    return f"{subject(name)} fails {len(failed):,} of {count(len(ran), 'run')}, on {reach(failed, own)}."
 
 
 def not_run(results: pd.DataFrame) -> list[str]:
     """A line on the rows that have no verdict, if there are any."""
-    reasons = {"incompatible": "do not install or import", "unsupported": "need a feature that the release lacks"}
+    reasons = {
+        "incompatible": "where the releases or the manager do not install or import",
+        "unsupported": "that need a feature that the release lacks",
+        "error": "that broke the harness",
+    }
     parts = [
-        f"{len(some):,} {reason} ({span(some, results)})"
-        for verdict, reason in (reasons | {"error": "broke the harness"}).items()
+        f"{len(some):,} {reason}, such as {code(some['detail'].iloc[-1])} on {release(pair_of(some).iloc[-1])}"
+        for verdict, reason in reasons.items()
         if len(some := rows.where(results, verdict=verdict))
     ]
     return [f"Runs with no verdict: {'; '.join(parts)}."] if parts else []
@@ -88,7 +113,7 @@ def affected(results: pd.DataFrame) -> str:
     if rows.decided(upstream).empty:
         return ""
     shown = rows.affected(upstream)
-    return f"bedrock-agentcore/strands-agents {reach(shown, upstream)}." if len(shown) else "none of the pairs tried."
+    return f"of those tried, {span(shown, upstream)}." if len(shown) else "none of those tried."
 
 
 def case_in(row: Row) -> str:
@@ -96,7 +121,7 @@ def case_in(row: Row) -> str:
 
 
 def run_of(row: Row) -> str:
-    return f"{row['manager']} on {pair_of(row)}, {case_in(row)}"
+    return f"{manager(row['manager'])} on {release(pair_of(row))}, {case_in(row)}"
 
 
 def first_difference(row: Row) -> str:
@@ -106,11 +131,7 @@ def first_difference(row: Row) -> str:
 
 
 def actual(row: Row | None) -> str:
-    return (
-        f"{code(first_difference(row))}, from {code(row['manager'])} on {pair_of(row)}, in {code(case_in(row))}."
-        if row
-        else ""
-    )
+    return f"{code(first_difference(row))}, from {code(run_of(row))}." if row else ""
 
 
 def security(bugs: Iterable[Bug]) -> str:

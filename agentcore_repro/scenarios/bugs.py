@@ -1,7 +1,7 @@
 """A bug as a value: its symptom, and the cases that look for it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from .differences import PROMISED, Kind
@@ -29,6 +29,7 @@ class Case(Value):
     gaps: tuple[Seconds, ...] = ()
     batch_sizes: tuple[BatchSize, ...] = ()
     by_chance: bool = False  # one run can pass by luck, so it dates no fault
+    is_slow: bool = False  # it takes seconds, so only the atlas runs it on every release
 
 
 @dataclass(frozen=True)
@@ -39,3 +40,13 @@ class Bug(Value):
     symptom: tuple[Kind, ...] = tuple(kind for kind in Kind if kind not in PROMISED)
     link: str = ""  # to its upstream issue
     is_leak: bool = False  # a finding goes to AWS's security contact before any public issue
+
+    def only(self, case: str) -> "Bug":
+        return replace(self, cases={case: self.cases[case]})
+
+    @property
+    def plainest(self) -> str | None:
+        """The case that dates the bug: its first defect, or else its first that is no control."""
+        faulty = [name for name, case in self.cases.items() if case.case_class != CaseClass.CONTROL]
+        defects = [name for name in faulty if self.cases[name].case_class == CaseClass.DEFECT]
+        return next(iter(defects or faulty), None)

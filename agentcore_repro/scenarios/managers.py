@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import sys
 from collections.abc import Callable
 from importlib import import_module
 from itertools import count
@@ -11,6 +10,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from ..errors import UsageError
+from .classes import load_class
 from .overrides import OVERRIDES
 from .steps import Remember, Scenario
 
@@ -22,6 +22,9 @@ _SDK = "bedrock_agentcore.memory.integrations.strands"
 MANAGERS = {
     "upstream": f"{_SDK}.session_manager:AgentCoreMemorySessionManager",
     "fixed": "agentcore_repro:FixedSessionManager",
+    "fix-lost-history": "agentcore_repro.fixes.lost_history:UnfilteredSessionManager",
+    "fix-stale-state": "agentcore_repro.fixes.stale_state:NewestStateSessionManager",
+    "fix-voice-transcripts": "agentcore_repro.fixes.voice_transcripts:VoiceSessionManager",
     "remedy-patch": "agentcore_repro.scenarios.remedies:PatchedManager",
     "remedy-workaround": "agentcore_repro.scenarios.remedies:WorkaroundManager",
 }
@@ -50,21 +53,6 @@ def load(manager: str) -> Any:
     return load_class(manager) if import_folder(manager) else resolve_name(MANAGERS[manager])
 
 
-def load_class(name: str) -> Any:
-    """A user's `module:Class`, which may be in the current folder."""
-    if (folder := str(Path.cwd())) not in sys.path:
-        sys.path.insert(0, folder)
-    try:
-        return resolve_name(name)
-    except Exception as error:
-        raise UsageError(f"cannot import {name}: {one_line(error)}") from error
-
-
-def one_line(error: BaseException) -> str:
-    text = error.msg.split(" (")[0] if isinstance(error, ImportError) else str(error)  # without the file's path
-    return f"{type(error).__name__}: {' '.join(text.split())[:300]}"
-
-
 def config_class(name: str, *fields: str) -> Any:
     """A class from the SDK's config module, which must have these fields."""
     found = getattr(import_module(f"{_SDK}.config"), name)
@@ -85,24 +73,31 @@ def move_to_new_host(manager: Callable[..., Any]) -> None:
             base._last_timestamp = None
 
 
-def factory(manager: Callable[..., Any], scenario: Scenario, stage: "Stage") -> Callable[[], Any]:
-    """Makes a new manager for the stage's session, with the scenario's settings."""
-    tags = count()
-    recalls = any(isinstance(step, Remember) for step in scenario.steps)
+def settings_of(scenario: Scenario) -> dict[str, Any]:
+    """What a scenario sets beyond the manager's defaults; `True` stands for any value that is no number."""
     wanted = {
         "batch_size": scenario.batch_size > 1 and scenario.batch_size,
         "async_mode": scenario.async_mode,
         "flush_interval_seconds": scenario.flush_interval,
         "filter_restored_tool_context": scenario.filter_tools,
-        "metadata_provider": scenario.tagged and (lambda: {f"tag-{next(tags)}": "set"}),
-        "retrieval_config": recalls and {NAMESPACE: config_class("RetrievalConfig")()},
+        "metadata_provider": scenario.tagged,
+        "retrieval_config": any(isinstance(step, Remember) for step in scenario.steps),
+        "converter": scenario.openai,
     }
-    settings = {name: value for name, value in wanted.items() if value}
-    config = config_class("AgentCoreMemoryConfig", *settings)
-    extra = {}
-    if scenario.openai:
+    return {name: value for name, value in wanted.items() if value}
+
+
+def factory(manager: Callable[..., Any], scenario: Scenario, stage: "Stage") -> Callable[[], Any]:
+    """Makes a new manager for the stage's session, with the scenario's settings."""
+    settings, extra, tags = settings_of(scenario), {}, count()
+    if "metadata_provider" in settings:
+        settings["metadata_provider"] = lambda: {f"tag-{next(tags)}": "set"}
+    if "retrieval_config" in settings:
+        settings["retrieval_config"] = {NAMESPACE: config_class("RetrievalConfig")()}
+    if settings.pop("converter", None):
         require_converters(manager)
         extra["converter"] = import_module(f"{_SDK}.converters").OpenAIConverseConverter
+    config = config_class("AgentCoreMemoryConfig", *settings)
     if scenario.subclass:
         if not isinstance(manager, type):
             raise Unsupported("only a class can be subclassed")

@@ -4,19 +4,21 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from .differences import Difference, Json
+from .differences import Difference, Holdings, Json
 
 
 @dataclass
 class Outcome:
-    """The counts are of messages, at the first restore that differed, or else at the scenario's last."""
+    """The counts and the holdings are from the first restore that differed, or else from the scenario's last."""
 
     found: list[Difference] = field(default_factory=list)
     restored: int | None = None
     unfiltered: int | None = None
     expected: int | None = None
+    holdings: tuple[Holdings, Holdings] | None = None  # the restored agent's and the twin's
     facts: defaultdict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
     trace: list[Json] = field(default_factory=list)  # the requests
+    events: list[Json] = field(default_factory=list)  # what is stored at the end, oldest first
 
     @property
     def differences(self) -> list[str]:
@@ -25,3 +27,10 @@ class Outcome:
     @property
     def request_counts(self) -> dict[str, int]:
         return dict(Counter(request["operation"] for request in self.trace))
+
+    def __repr__(self) -> str:
+        verdict = "fail: the agent differs from" if self.found else "pass: the agent equals"
+        lines = [f"{verdict} its twin, which never restarted", *(f"  {line}" for line in self.differences)]
+        if self.restored is not None:
+            lines.append(f"messages: {self.restored} restored, {self.unfiltered} stored")
+        return "\n".join(lines)

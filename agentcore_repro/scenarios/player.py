@@ -12,7 +12,7 @@ from strands.types.exceptions import SessionException
 
 from ..fake import ClockSkew, Errors, Expiry, FakeMemory, Fault, Latency, LostReplies, RateLimits
 from . import agents, checks, differences, managers, model, stored
-from .differences import Difference, Kind
+from .differences import Difference, Holdings, Kind
 from .managers import Unsupported
 from .outcome import Outcome
 from .stage import Stage, requests_of
@@ -76,11 +76,13 @@ class Player(ExitStack):
         if not (isinstance(error, SessionException) and (is_excused or (struck and not is_told))):
             self.report([raised(error)])
 
-    def count(self, restored: int, expected: int | None, differs: bool) -> None:
+    def count(self, restored: Holdings, twin: Holdings, differs: bool) -> None:
         is_extra = self.step == "at the end" and self.outcome.restored is not None
         if not self.is_counted and (differs or not is_extra):
-            unfiltered = sum(map(stored.message_count, self.stage.events()))
-            self.outcome.restored, self.outcome.unfiltered, self.outcome.expected = restored, unfiltered, expected
+            self.outcome.holdings = restored, twin
+            self.outcome.restored = len(restored.messages)
+            self.outcome.expected = None if self.scenario.filter_tools else len(twin.messages)
+            self.outcome.unfiltered = sum(map(stored.message_count, self.stage.events()))
             self.is_counted = differs
 
     # Faults
@@ -209,7 +211,7 @@ class Player(ExitStack):
         else:
             said = None if twins.is_rearranged else twins.said
             differs = self.check(checks.AFTER_A_FAILED_WRITE, checks.Recovery(restored, twins.seen, said))
-        self.count(len(restored.messages), None if filters_tools else len(twin.messages), differs)
+        self.count(restored, twin, differs)
         self.outcome.facts["restored_counter"].append(restored.state.get("model_calls"))
         if not differs and (filters_tools or not twins.is_acknowledged or twins.is_rearranged):
             agents.copy_into(twins.twin, twins.agent)

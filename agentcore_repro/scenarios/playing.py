@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
+from ..errors import checked
 from . import checks, contracts, managers, probes, trace, voice, writers
 from . import steps as kinds
 from .outcome import Outcome
@@ -37,6 +38,7 @@ _LATER = "one turn later"
 
 def play(scenario: Scenario, manager: Callable[..., Any] | str, stage: Stage | None = None) -> Outcome:
     """Play a scenario with a manager's class or name, on a new fake unless given a stage."""
+    checked("the scenario", scenario, Scenario)
     manager_class = managers.load(manager) if isinstance(manager, str) else manager
     stage = stage or FakeStage(scenario.seed)
     done: list[tuple[int, str]] = []  # each step with the number of requests before it
@@ -64,7 +66,8 @@ def play(scenario: Scenario, manager: Callable[..., Any] | str, stage: Stage | N
             do(Restart(), _LATER)
         player.step = "at the end"
         player.close_manager()
-        player.check(checks.AT_THE_END, checks.Ending(scenario, stage.events(), player.records, stage.settle()))
+        player.outcome.events = stage.events()
+        player.check(checks.AT_THE_END, checks.Ending(scenario, player.outcome.events, player.records, stage.settle()))
         player.outcome.facts, player.outcome.trace = facts, trace.rows(requests_of(stage), done)
         return player.outcome
 

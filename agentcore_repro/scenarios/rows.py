@@ -44,7 +44,7 @@ def new_row(*parts: Mapping[str, Any]) -> Row:
     """From what was run, where, and what came of it."""
     row: Row = {"restored": None, "unfiltered": None, "expected": None, "facts": {}, "kinds": "", "symptom": False}
     for part in parts:
-        row.update(part)
+        row |= {**part, "facts": row["facts"] | part.get("facts", {})}
     return {"crossed": False} | row | {"detail": printable(row["detail"])}
 
 

@@ -4,8 +4,9 @@ from dataclasses import asdict
 
 from . import managers
 from .bugs import CaseClass
-from .differences import PROMISED
-from .managers import Unsupported, one_line
+from .classes import NoSuchClass, one_line
+from .differences import PROMISED, Holdings, describe
+from .managers import Unsupported
 from .rows import Row
 from .stage import Stage
 from .trials import Trial
@@ -16,10 +17,12 @@ _SHOWN = 3  # differences in a row's detail
 def run_trial(trial: Trial, manager: str, whole: bool = False, stage: Stage | None = None) -> Row:
     """A crash of the harness is `error`: never a pass, and never held against the manager.
 
-    The `whole` outcome also has every difference and every request.
+    The `whole` outcome also has every difference, request and stored event, and what the agent and its twin held.
     """
     try:
         manager_class = managers.load(manager)
+    except NoSuchClass:
+        raise
     except Exception as error:
         return {"verdict": "incompatible", "detail": one_line(error.__cause__ or error)}
     try:
@@ -32,7 +35,7 @@ def run_trial(trial: Trial, manager: str, whole: bool = False, stage: Stage | No
         return {"verdict": "error", "detail": one_line(error)}
     found = [each for each in outcome.found if each.kind not in PROMISED or each.kind in trial.symptom]
     kinds, more = sorted({each.kind for each in found}), len(found[_SHOWN:])
-    row = {
+    row: Row = {
         "verdict": "fail" if found else "pass",
         "kinds": " ".join(kinds),
         "symptom": trial.case_class != CaseClass.CONTROL and any(kind in trial.symptom for kind in kinds),
@@ -42,4 +45,12 @@ def run_trial(trial: Trial, manager: str, whole: bool = False, stage: Stage | No
         "expected": outcome.expected,
         "facts": {**outcome.facts, "requests": outcome.request_counts},
     }
-    return row | {"differences": list(map(asdict, found)), "trace": outcome.trace} if whole else row
+    if whole:
+        row |= {"differences": list(map(asdict, found)), "trace": outcome.trace, "events": outcome.events}
+        row["holdings"] = list(map(_in_words, outcome.holdings or ()))
+    return row
+
+
+def _in_words(held: Holdings) -> Row:
+    messages = list(map(describe, held.messages))
+    return {"messages": messages, "state": held.state, "removed": held.removed, "interrupts": len(held.interrupts)}

@@ -32,17 +32,17 @@ def _asks(request: Request) -> str:
             f"{each['left']['metadataKey']}={each.get('right', {}).get('metadataValue', {}).get('stringValue')}"
             for each in params.get("filter", {}).get("eventMetadata", [])
         ]
+        if wanted:
+            return f"filtered: {', '.join(wanted)}"
         is_legacy = params.get("actorId", "").startswith(("session_", "agent_"))
-        return (
-            f"filtered: {', '.join(wanted)}"
-            if wanted
-            else f"oldest format: {params['actorId']}"
-            if is_legacy
-            else "unfiltered"
-        )
-    if state_type(params) == "SESSION":
+        return "where releases before 1.3.0 kept markers" if is_legacy else "unfiltered"
+    return contents_of(params)
+
+
+def contents_of(event: Json) -> str:
+    if state_type(event) == "SESSION":
         return "SESSION marker"
-    items = [text for item in params.get("payload", []) if (text := _item(item))]
+    items = [text for item in event.get("payload", []) if (text := _item(item))]
     return " | ".join(items[:6]) + (f" | and {len(items) - 6} more" if len(items) > 6 else "")
 
 
@@ -57,4 +57,7 @@ def _item(item: Json) -> str | None:
         return item["conversational"]["role"].lower() if "conversational" in item else None
     removed = value["conversation_manager_state"].get("removed_message_count", 0)
     interrupted = value.get("_internal_state", {}).get("interrupt_state", {}).get("activated")
-    return f"AGENT state {json.dumps(value['state'])[:80]}, offset {removed}" + (", interrupted" if interrupted else "")
+    text = f"AGENT state {json.dumps(value['state'])[:80]}"
+    if removed:
+        text += f", {removed} left the window"
+    return f"{text}, interrupted" if interrupted else text

@@ -15,8 +15,9 @@ from .. import scenarios as package
 from ..errors import UsageError, checked, require_known
 from .bugs import Bug, Case, CaseClass
 from .catalog import BUGS
+from .classes import one_line
 from .differences import Kind
-from .managers import one_line
+from .source import scenario_in
 from .steps import BatchSize, Scenario, Seconds, Seed
 
 # A name from the catalog, `NAME/CASE`, a file that defines scenarios, a value, or values by their names.
@@ -37,11 +38,13 @@ class Trial:
     symptom: tuple[Kind, ...]
     seed: int
     by_chance: bool = False
+    is_own: bool = False  # not from the catalog, so its row carries it
 
     @property
     def columns(self) -> dict[str, Any]:
         settings = {"batch_size": self.scenario.batch_size, "gap_seconds": float(self.scenario.gap), "seed": self.seed}
-        return {"scenario": self.bug, "case": self.case, "class": self.case_class.value, **settings}
+        facts = {"scenario": repr(self.scenario), "symptom": list(self.symptom)} if self.is_own else {}
+        return {"scenario": self.bug, "case": self.case, "class": self.case_class.value, **settings, "facts": facts}
 
 
 def choose(
@@ -63,7 +66,13 @@ def choose(
 
 
 def trial_of(row: Mapping[Any, Any], scenarios: Choices = None) -> Trial:
-    """What a row of results ran. A row that is not from the catalog needs the `scenarios` that were swept."""
+    """What a row of results ran. The `scenarios` that were swept are needed only if it does not carry its own."""
+    if source := row.get("facts", {}).get("scenario"):
+        symptom = checked("a symptom", row["facts"]["symptom"], tuple[Kind, ...])
+        case_class = checked("a class", row["class"], CaseClass)
+        return Trial(
+            row["scenario"], row["case"], scenario_in(source), case_class, symptom, int(row["seed"]), is_own=True
+        )
     [bug] = bugs_of([row["scenario"]], scenarios).values()
     require_known("case", [row["case"]], bug.cases)
     return _trial(bug, row["case"], row["gap_seconds"], row["batch_size"], int(row["seed"]))
@@ -86,6 +95,21 @@ def bugs(scenarios: Choices) -> dict[str, Bug]:
                 raise UsageError(f"two different cases are called {bug.name}/{clash[0]}")
             found[bug.name] = replace(earlier, cases={**earlier.cases, **bug.cases})
     return found or dict(BUGS)
+
+
+def public(scenarios: Choices = None) -> list[Bug]:
+    """For a report, which gets posted: a leak only if it is named."""
+    return [bug for bug in bugs(scenarios).values() if listed(scenarios) or not bug.is_leak]
+
+
+def once(scenarios: Choices) -> list[Bug]:
+    """With each case at its own batch size, and at its first gap."""
+    return [
+        replace(
+            bug, cases={name: replace(case, gaps=case.gaps[:1], batch_sizes=()) for name, case in bug.cases.items()}
+        )
+        for bug in bugs(scenarios).values()
+    ]
 
 
 def is_choice(text: str) -> bool:
@@ -114,7 +138,9 @@ def _trial(bug: Bug, name: str, gap: float, size: int, seed: int) -> Trial:
     case = bug.cases[name]
     luck = crc32(f"{seed} {size} {gap:g}".encode()) if case.by_chance else seed or case.scenario.seed
     scenario = replace(case.scenario, batch_size=size, gap=int(gap) if gap == int(gap) else gap, seed=luck)
-    return Trial(bug.name, name, scenario, case.case_class, case.symptom or bug.symptom, seed, case.by_chance)
+    known = BUGS[bug.name].cases.get(name) if bug.name in BUGS else None
+    is_own = known is None or known.scenario != case.scenario
+    return Trial(bug.name, name, scenario, case.case_class, case.symptom or bug.symptom, seed, case.by_chance, is_own)
 
 
 def _bugs_in(choice: object) -> Iterator[Bug]:
@@ -126,9 +152,11 @@ def _bugs_in(choice: object) -> Iterator[Bug]:
         yield from _defined_in(Path(choice))
     elif isinstance(choice, str):
         name, slash, case = choice.partition("/")
+        if name not in BUGS and (owners := [f"{bug.name}/{name}" for bug in BUGS.values() if name in bug.cases]):
+            raise UsageError(f"{name!r} is a case; name it with its scenario: {' or '.join(owners)}")
         require_known("scenario", [name], BUGS)
         require_known(f"case of {name}", [case] if slash else [], BUGS[name].cases)
-        yield replace(BUGS[name], cases={case: BUGS[name].cases[case]}) if slash else BUGS[name]
+        yield BUGS[name].only(case) if slash else BUGS[name]
     else:
         raise UsageError(f"{choice!r:.60} is no scenario; give a name, a file, a Scenario or a Bug")
 

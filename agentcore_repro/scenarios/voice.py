@@ -41,11 +41,13 @@ def play_call(call: Call, player: Player) -> None:
         player.manager = None
     player.close_manager()
     player.report(_words_reach_extraction(finished, look(_end(call)), player))
+    if player.scenario.gap:
+        player.stage.wait(player.scenario.gap)
     if (restored := _new_agent(dialect, player)) is None:
         return
     got, wanted = Holdings(agents.view(restored.messages), restored.state.get()), Holdings(live, agent.state.get())
     player.check(_AFTER_A_CALL, checks.Restoration(got, wanted))
-    player.count(len(got.messages), len(live), len(player.outcome.found) > before)
+    player.count(got, wanted, len(player.outcome.found) > before)
     player.outcome.facts["timeline"] += timeline
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import UsageError
+from ..errors import UsageError, without_credentials
 from ..scenarios.managers import MANAGERS, names_a_class
 from .interpreters import INSTALLED, Interpreter, Sdk
 
@@ -37,7 +37,6 @@ def _subject(target: str, beside: str, stack: ExitStack) -> Subject:
     if target in MANAGERS or names_a_class(target):
         return Subject(target, INSTALLED, target)
     if target and (source := _source(target)):
-        from .installer import without_credentials
         from .patches import patched_environment
 
         python, release = stack.enter_context(patched_environment(source, beside))

@@ -14,7 +14,7 @@ def digest(*parts: object) -> str:
 
 def of_harness() -> str:
     """All of our code that can shape a row."""
-    return of_contents(PACKAGE / name for name in ("fake", "manager", "scenarios", "sweep"))
+    return of_contents(PACKAGE / name for name in ("fake", "fixes", "manager", "scenarios", "sweep"))
 
 
 def of_contents(folders: Iterable[Path]) -> str:

@@ -9,7 +9,7 @@ from subprocess import PIPE
 
 from uv import find_uv_bin
 
-from ..errors import UsageError
+from ..errors import UsageError, without_credentials
 from .cache import cache_folder
 from .processes import child
 
@@ -43,7 +43,3 @@ def _run(tool: str, command: Sequence[str | Path], stdin: str = "") -> str:
     unanswered = re.search(r"network was disabled|not found in the|could not be queried", complaint)
     kind = Unsatisfiable if "No solution found" in complaint and not unanswered else InstallError
     raise kind(f"{tool} failed: {complaint[:600]}")
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"(https?://)[^/\s]*@", r"\1", text)

@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, Protocol
 
+from ..errors import UsageError
 from ..fake.environment import without_aws
 from . import fingerprints
 from .processes import Process, child, kill
@@ -106,6 +107,8 @@ class Worker(ExitStack):
                 raise WorkerFailed(f"the worker hung: no answer in {timeout:g} s")
             raise WorkerFailed(f"the worker crashed with exit code {process.returncode} {last_words}".strip())
         reply = json.loads(line)
+        if "refusal" in reply:
+            raise UsageError(reply["refusal"])
         if "error" in reply:
             raise WorkerFailed(reply["error"])
         return reply["result"]

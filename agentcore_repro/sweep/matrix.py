@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from ..errors import UsageError
 from ..files import writable
 from ..scenarios.managers import import_folder
 from ..scenarios.rows import Row
-from ..scenarios.trials import Choice, Choices, Trial, choose, listed, trial_of
+from ..scenarios.trials import Choice, Choices, Trial, choose, listed, once, trial_of
 from .batches import run_jobs
+from .candidates import prepare
 from .environments import SdkPair
 from .history import boundaries
 from .jobs import TIMEOUT, Job
@@ -101,19 +103,26 @@ def sweep(
 
 
 def trace(case: Choice | Any, sdk: str | None = None, manager: str | None = None, scenarios: Choices = None) -> Row:
-    """Run one case again, and give its row with all its `differences`, and every request under `trace`.
+    """Run one case again, and give its row with all that it did.
 
-    The case is a row of results, `NAME/CASE` or a `Scenario`. A row that is not from the catalog needs the
-    `scenarios` that were swept.
+    The case is a row of results, `NAME/CASE` or a `Scenario`. The row gains `steps`, `differences`, the requests as
+    `trace`, the stored `events`, and the `holdings` of the restored agent and of its twin.
     """
+    if isinstance(case, pd.DataFrame):
+        raise UsageError("a trace is of one row; pick it, as in results.iloc[0]")
+    targets = None
     if isinstance(case, pd.Series) or (isinstance(case, Mapping) and "verdict" in case):
         row: Row = dict(case)
+        targets = None if sdk else row.get("facts", {}).get("targets")
         trial, sdk, manager = trial_of(row, scenarios), sdk or pair_of(row), manager or row["manager"]
     else:
-        trial, *others = choose(case)
-        if any(other.case != trial.case or other.bug != trial.bug for other in others):
+        trial, *others = choose(once(case))
+        if others:
             raise UsageError(f"{case} has several cases; name one, as in {trial.bug}/{trial.case}")
-    return run_jobs([Job(resolve_one(sdk or DEFAULT_SDKS[-1]), manager or "upstream", trial, whole=True)])[0]
+    with ExitStack() as stack:
+        where = stack.enter_context(prepare(*targets))[0].sdk if targets else resolve_one(sdk or DEFAULT_SDKS[-1])
+        [played] = run_jobs([Job(where, manager or "upstream", trial, whole=True)])
+    return played | {"steps": list(map(repr, trial.scenario.steps))}
 
 
 def environment(sdk: str) -> Path:

@@ -9,7 +9,7 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 from pydantic import StrictStr
 
-from ..errors import UsageError, checked
+from ..errors import UsageError, advice, checked
 from ..files import replace_file
 from .cache import cache_folder
 from .environments import SdkPair
@@ -52,17 +52,17 @@ def _pairs(sdk: str) -> list[SdkPair]:
 
 def _versions(package: str, name: str) -> list[str]:
     if name == "all":
-        return _published(package)
+        return published(package)
     if name == "latest":
         return [_look_up(package)["version"]]
     try:
         return [_release(package, str(Version(name)))[0]]
     except (InvalidVersion, Unsatisfiable):
-        choices = ", ".join(["latest", "all", *reversed(_published(package))])
-        raise UsageError(f"unknown {package} version {name!r}; choose from {choices}") from None
+        choices = ["latest", "all", *published(package)]
+        raise UsageError(f"unknown {package} version {name!r}; {advice(name, choices)}") from None
 
 
-def _published(package: str) -> list[str]:
+def published(package: str) -> list[str]:
     return sorted((version for version in index_versions(package) if Version(version) >= OLDEST[package]), key=Version)
 
 

@@ -8,22 +8,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import UsageError, checked, require_known
-from ..files import writable
+from ..errors import UsageError, checked, require_known, without_credentials
 from ..scenarios import trials
 from ..scenarios.bugs import OWED
 from ..scenarios.differences import Kind
 from ..scenarios.managers import MANAGERS, import_folder
-from ..scenarios.rows import DECIDED, Row
+from ..scenarios.rows import DECIDED, Row, tally
 from ..scenarios.source import as_python
 from ..scenarios.steps import Count, Scenario
 from ..scenarios.trials import Choices
 from .batches import run_jobs
-from .cache import cache_folder
 from .candidates import Subject, prepare
 from .changes import BREAKS, NOT_RUN, SKIPPED, compare
 from .interpreters import AGENTCORE, STRANDS, Unavailable, Worker
 from .jobs import TIMEOUT, Job
+from .journal import kept_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,6 +49,11 @@ class Verification:
     search: Search | None = None
     strict: bool = False
     fail_on: str = "failures"
+
+    def __repr__(self) -> str:
+        against = f", against {self.baseline}" if self.baseline else ""
+        changes = tally(row["change"] for row in self.rows)
+        return f"{self.candidate}{against}\ncases: {changes or 'none'}; exit code {self.exit_code}"
 
     @cached_property
     def table(self) -> "pd.DataFrame":
@@ -129,14 +133,17 @@ def verify(
         raise UsageError("only a baseline can tell what breaks: give a target or --against, and no --search-all")
     named = trials.listed(scenarios)
     chosen = [] if search and not named else trials.choose(named, seeds=seed)
-    with prepare(*(None if each is None else str(each) for each in (target, against))) as (candidate, baseline):
+    targets = [None if each is None else str(each) for each in (target, against)]
+    with prepare(*targets) as (candidate, baseline):
         strict = strict or MANAGERS.get(candidate.manager, candidate.manager) == MANAGERS["fixed"]
         jobs = [Job(candidate.sdk, candidate.manager, trial, whole=show) for trial in chosen]
         baseline_jobs = [Job(baseline.sdk, baseline.manager, trial) for trial in chosen] if baseline else []
         kept = None if journal else baseline_jobs
-        journal = journal or (_kept_rows() if baseline else None)
+        journal = journal or (kept_rows() if baseline else None)
         rows = run_jobs(jobs + baseline_jobs, journal=journal, journaled=kept, timeout=timeout)
         after, before = rows[: len(jobs)], rows[len(jobs) :]
+        for row in after:  # its versions alone would lead `trace` to the release, not to the candidate
+            row["facts"] = row["facts"] | {"targets": [each and without_credentials(each) for each in targets]}
         found = _search(candidate, None if search_all else baseline, search, seed, strict, timeout) if search else None
     return Verification(
         _describe(candidate, after),
@@ -146,14 +153,6 @@ def verify(
         strict,
         fail_on,
     )
-
-
-def _kept_rows() -> Path | None:
-    """With a cache that cannot be written, the baseline just runs again."""
-    try:
-        return writable(cache_folder("") / "baselines.journal")
-    except UsageError:
-        return None
 
 
 def _search(

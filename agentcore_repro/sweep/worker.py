@@ -50,12 +50,16 @@ def main(folder: str) -> None:
     requests: SimpleQueue[str] = SimpleQueue()
     threading.Thread(target=_listen, args=(source, requests), daemon=True).start()
     _load_our_package()
+    from agentcore_repro.scenarios.classes import NoSuchClass
+
     if folder:
         sys.path.insert(0, folder)
     while True:
         function, arguments = pickle.loads(bytes.fromhex(requests.get()))
         try:
             reply = json.dumps({"result": globals()[function](**arguments)})
+        except NoSuchClass as error:
+            reply = json.dumps({"refusal": str(error)})
         except Exception as error:
             reply = json.dumps({"error": f"{type(error).__name__}: {error}"})
         print(reply, file=replies, flush=True)

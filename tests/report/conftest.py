@@ -13,16 +13,16 @@ def add_notebook(tmp_path, monkeypatch):
     monkeypatch.setattr(notebooks, "FOLDER", folder)
     monkeypatch.chdir(tmp_path)
 
-    def add(name, parameters, *cells, default=True):
+    def add(name, parameters, *cells, default=True, **settings):
         notebook = new_notebook(
             cells=[
                 new_markdown_cell(f"# About {name}"),
                 new_code_cell(parameters, metadata={"tags": ["parameters"]}),
-                *map(new_code_cell, cells),
+                *(new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells),
             ],
             metadata={
                 "kernelspec": {"name": "python3", "display_name": "Python", "language": "python"},
-                "agentcore_repro": {"default": default},
+                "agentcore_repro": {"default": default, **settings},
             },
         )
         nbformat.write(notebook, folder / f"{name}.ipynb")

@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from nbconvert.filters import markdown2html_mistune
 
-from agentcore_repro.report import atlas, cost, findings_of, plots, require_sound, rows, tables, words
+from agentcore_repro.report import atlas, cost, findings_of, overview, plots, require_sound, rows, tables, words
 from agentcore_repro.report import verification as verify_report
 from agentcore_repro.report.handover import Unsound
+from agentcore_repro.report.releases import Releases
 from agentcore_repro.scenarios import Bug, Case, Say, Scenario
 from agentcore_repro.scenarios.rows import new_row
 from agentcore_repro.scenarios.trials import choose
@@ -45,7 +46,11 @@ def text(findings):
 
 def every_finding(results):
     each = [findings_of(rows.where(results, scenario=name)) for name in REPORTED]
-    return [text(findings) for findings in (findings_of(results), atlas.findings(results), *each)]
+    return [text(findings) for findings in (findings_of(results), *each)]
+
+
+def along(results, is_complete=True):
+    return Releases(rows.where(results, manager="upstream"), is_complete)
 
 
 @pytest.mark.parametrize(
@@ -55,8 +60,8 @@ def every_finding(results):
 def test_with_no_failure_no_page_claims_one(verdict, manager, said):
     results = made_up(lambda *_: verdict, managers=[manager], pairs=[NEW])
     for page in every_finding(results):
-        assert f"`{manager}` {said}" in page and not re.search("Actual|fails|shows", page)
-    for table in (tables.counts(results, "fixed-lag"), tables.bugs(results), tables.cases(results)):
+        assert f"{words.manager(manager)} {said}" in page and not re.search("Actual|fails|shows", page)
+    for table in (tables.with_counts(results), tables.cases(results), tables.cases(results, cell=tables.kinds)):
         assert "✗" not in table._repr_html_()
     assert rows.example(results) is None
 
@@ -68,19 +73,17 @@ def test_a_release_is_affected_only_where_the_bugs_own_symptom_shows():
 
     results = made_up(upstream_only(verdict_of), "voice-transcripts")
     findings = findings_of(results)
-    assert findings.affected == f"bedrock-agentcore/strands-agents {NEW} (1 of the 3 pairs tried)."
-    assert f"It fails 12 more runs in other ways, on {MIDDLE}." in text(findings)
-    assert f"12 need a feature that the release lacks ({OLD})" in text(findings)
-    assert set(atlas.ranges(results).frame["First bad"]) == {NEW}
+    assert findings.affected == "of those tried, bedrock-agentcore 1.24.0 with Strands 1.58.0."
+    assert f"It fails 12 more runs in other ways, on {words.release(MIDDLE)}." in text(findings)
+    assert re.search("12 that need a feature that the release lacks, .* 1.9.0 with", text(findings))
+    assert set(atlas.ranges(along(results)).frame["Releases"]) == {"bedrock-agentcore 1.24.0 and later"}
 
 
 def test_limits_and_promises_are_not_held_against_upstream():
     results = made_up(lambda _, pair, trial: "fail" if trial.case_class == "limit" else "pass", "several-agents")
     page = text(findings_of(results))
-    assert "`upstream` passes 12 of 12 runs" in page and "Not held against `upstream`: 4 cases" in page
-    assert "`fixed` fails 24 of 36 runs" in page and "**Affected:** none of the pairs tried" in page
-    [upstream, _] = plots.grid(results, results["scenario"], "Kind").figure.axes
-    assert upstream.get_legend_handles_labels()[1] == ["pass"]
+    assert "The SDK's manager passes 12 of 12 runs" in page and "Not held against it: 4 cases" in page
+    assert "FixedSessionManager fails 24 of 36 runs" in page and "**Affected:** none of those tried" in page
 
 
 def test_each_symptom_is_named_with_its_own_batch_sizes():
@@ -89,9 +92,9 @@ def test_each_symptom_is_named_with_its_own_batch_sizes():
         return "fail" if is_bad and pair != NEW else "pass"
 
     page = text(findings_of(made_up(upstream_only(verdict_of), "stale-state")))
-    assert f"gone in the next request): {OLD} and {MIDDLE}, at batch size 10.\n" in page
-    assert f"come back): {OLD}.\n" in page and "sliding window" not in page
-    assert f"passes every defect and control on {NEW}" in page
+    assert f"next request): on {words.release(OLD)} and 1.20.0 with Strands 1.45.0, at batch size 10.\n" in page
+    assert f"come back): on {words.release(OLD)}.\n" in page and "sliding window" not in page
+    assert f"passes every run that counts on {words.release(NEW)}" in page
 
 
 def test_the_atlas_sees_a_symptom_come_back():
@@ -99,9 +102,47 @@ def test_the_atlas_sees_a_symptom_come_back():
         return "fail" if trial.case == "counter" and pair != MIDDLE else "pass"
 
     results = made_up(upstream_only(verdict_of), "stale-state")
-    assert "1 symptom went and came back" in text(atlas.findings(results))
-    assert [axes.get_title() for axes in atlas.picture(results).figure.axes] == ["upstream", "fixed"]
-    assert atlas.ranges(results).frame["Fixed in"].tolist() == [MIDDLE, "✗ not fixed"]
+    assert "went and came back: `stale-state/counter`." in text(atlas.findings(along(results), results.head(0)))
+    [line] = atlas.ranges(along(results)).frame["Releases"]
+    assert line == "bedrock-agentcore 1.9.0; bedrock-agentcore 1.24.0 and later"
+    panels = plots.grid(results, results["case"]).figure.axes
+    assert [axes.get_legend_handles_labels()[1] for axes in panels] == [["fail", "pass"], ["pass"]]
+
+
+def dated(verdicts, is_complete=True):
+    """One case, with a verdict for each pair; those after a `+` were only crossed."""
+    line = [pair for pair in verdicts if "+" not in pair]
+    verdicts = {pair.lstrip("+"): verdict for pair, verdict in verdicts.items()}
+    results = made_up(lambda _, pair, trial: verdicts[pair], "stale-state/counter", ["upstream"], verdicts)
+    return Releases(results.assign(crossed=~(results["agentcore"] + "/" + results["strands"]).isin(line)), is_complete)
+
+
+def test_a_range_names_the_package_that_moved_it():
+    sdks = dated({"1.1/2.1": "pass", "1.2/2.1": "fail", "1.3/2.2": "fail", "1.4/2.2": "pass"})
+    assert "on bedrock-agentcore 1.2 to 1.3. **Fixed in bedrock-agentcore 1.4: upgrade.**" in str(sdks)
+    assert sdks.last_bad == "1.3/2.2"
+    strands = dated({"1.1/2.1": "pass", "1.2/2.2": "fail", "+1.2/2.1": "pass", "+1.1/2.2": "fail"})
+    assert "on Strands 2.2 and later. **Not fixed**" in str(strands) and "change in Strands alone" in str(strands)
+    both = dated({"1.1/2.1": "pass", "1.2/2.2": "fail", "+1.2/2.1": "pass", "+1.1/2.2": "pass"})
+    assert both.in_brief == "bedrock-agentcore 1.2 with Strands 2.2 and later" and "alone" not in str(both)
+
+
+def test_a_range_claims_no_release_that_did_not_show_the_fault():
+    assert dated({"1.1/2": "fail", "1.2/2": "otherwise", "1.3/2": "fail"}).in_brief.endswith("1 release between)")
+    sample = str(dated({"1.1/2": "fail", "1.3/2": "fail", "1.9/2": "pass"}, is_complete=False))
+    assert "of those tried" in sample and not re.search("later| to |Fixed in|all 3", sample)
+    assert dated({"1.1/2": "pass"}, is_complete=False).in_brief == "none of those tried"
+
+
+def test_the_overview_names_a_batch_size_only_where_it_takes_one():
+    def verdict_of(pair, trial):
+        return "pass" if pair == NEW or (trial.bug, trial.scenario.batch_size) == ("stale-state", 1) else "fail"
+
+    results = made_up(upstream_only(verdict_of), ["stale-state/counter", "shutdown/cancelled"])
+    releases, unbatched = (along(rows.where(results, batch_size=size)) for size in (10, 1))
+    assert overview.faults(releases, unbatched.results).frame["Setting"].tolist() == ["batch_size=10", "async_mode"]
+    page = text(overview.findings(releases, rows.where(results, pair=NEW)))
+    assert "shows 0 of the 2 defects" in page and "**Upgrade** to bedrock-agentcore 1.24.0" in page
 
 
 def test_a_leak_gets_the_security_note_and_is_not_the_example():
@@ -109,8 +150,11 @@ def test_a_leak_gets_the_security_note_and_is_not_the_example():
     results = made_up(lambda *_: "fail", chosen, ["upstream"], [NEW])
     compared = compare(choose(chosen, 150, [1, 10]), results.to_dict("records"), [], is_named=True)
     verified = verify_report.findings(Verification("mine", None, compared))
-    for findings in (findings_of(results), atlas.findings(results), verified):
+    for findings in (findings_of(results), verified):
         assert "security contact" in findings.warning and "clocks" in findings.actual
+    for page in (atlas, overview):
+        assert "security contact" in page.findings(along(results), results).warning
+    assert [set(rows.public(results, named)["scenario"]) for named in ([], chosen)] == [{"clocks"}, set(chosen)]
     assert not findings_of(rows.where(results, scenario="clocks")).warning
 
 
@@ -148,7 +192,7 @@ def test_what_fails_a_notebook(upstream, fixed, pair, is_sound):
 def test_a_span_names_exactly_its_pairs(chosen):
     results = pd.DataFrame({"agentcore": [f"1.{minor}" for minor in range(len(chosen))], "strands": "2"})
     named = set()
-    for first, last in re.findall(r"1\.(\d+)/2(?: to 1\.(\d+)/2)?", words.span(results[chosen], results[::-1])):
+    for first, last in re.findall(r"1\.(\d+)(?: to 1\.(\d+))? with", words.span(results[chosen], results[::-1])):
         named |= set(range(int(first), int(last or first) + 1))
     assert named == {minor for minor, is_chosen in enumerate(chosen) if is_chosen}
 
@@ -156,7 +200,8 @@ def test_a_span_names_exactly_its_pairs(chosen):
 def test_cost_is_measured_and_compared():
     costs = cost.measure([2], ["upstream", "fixed"], tool_calls=0, batch_size=1, repeats=1)
     assert re.search(
-        r"`upstream` adds .* \(3 reads.*`fixed` adds .* \(1 read of 5 events, 3 ", text(cost.findings(costs))
+        r"SDK's manager adds .* \(3 reads.*FixedSessionManager adds .* \(1 read of 5 events, 3 ",
+        text(cost.findings(costs)),
     )
     assert "waits 0.5 times as long" in text(cost.findings(costs.assign(added_seconds=[0.1, 0.2])))
     assert "times as long" not in text(cost.findings(costs[:1]))

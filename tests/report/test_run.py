@@ -5,49 +5,81 @@ import signal
 import subprocess
 import sys
 import time
-import tomllib
 import zipfile
 from pathlib import Path
 
 import nbformat
 import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from uv import find_uv_bin
 
 from agentcore_repro.cli import main
 from agentcore_repro.report import notebooks
-from agentcore_repro.sweep import read_results
+from agentcore_repro.sweep import environment, read_results
 
 CHECKOUT = Path(__file__).parents[2]
 SHIPPED = sorted(path.stem for path in (CHECKOUT / "notebooks").glob("*.ipynb"))
 
 
-def test_a_real_report_and_its_script(tmp_path):
-    options = ["-p", "sdks", "1.24.0/1.58.0", "-p", "batch_sizes", "10"]
+def test_a_bugs_report_stands_alone(tmp_path):
+    options = ["-p", "sdks", "1.24.1/1.58.1", "-p", "managers", "upstream,fixed", "-p", "gaps", "0"]
+    options += ["-p", "batch_sizes", "10", "-p", "seed", "0"]
     assert main(["run", "stale-state", *options, "--out", str(tmp_path / "out")]) == 0
     files = {path.name.removeprefix("stale-state."): path for path in (tmp_path / "out").iterdir()}
     assert files.keys() == {"html", "csv", "md", "png", "repro.py"}
     page, comment, script = (files[suffix].read_text() for suffix in ("html", "md", "repro.py"))
 
-    assert "1, 1, 1, then None" in page and "1, 3, 5, 7, 9, 11, 13, 15" in page and "CreateEvent" in page
-    assert page.index("shows the fault") < page.index("<img") < page.index("<h2")
-    assert not re.search(r'<script|@import|url\(|src="(?!data:)|<link(?![^>]*"data:)', page)
     for text in (page, comment):
-        assert shlex.join(["agentcore-repro", "run", "stale-state", *options]) in text
-        assert str(Path.home()) not in text and str(CHECKOUT) not in text
-    assert re.search("Affected.*1.24.0/1.58.0.*Expected.*Actual.*<details>.*Python 3", comment, re.S)
-    verdicts = read_results(files["csv"]).query("`class` == 'defect'").groupby("manager")["verdict"].agg(set).to_dict()
-    assert verdicts == {"upstream": {"fail"}, "fixed": {"pass"}}
+        assert re.search("What breaks.*Which releases.*of those tried.*The cause.*smallest fix.*How to see", text, re.S)
+        assert "cures 4 of the 4 cases" in text and "breaks none of" in text and "NewestStateSessionManager" in text
+        assert text.count("<summary>stale-state.repro.py") == 1
+        assert str(Path.home()) not in text and str(CHECKOUT) not in text and "redaction" not in text
+    assert script in comment and shlex.join(["agentcore-repro", "run", "stale-state", *options]) in comment
+    assert page.index("What breaks") < page.index("<h2") < page.index("<img") and "reads [1, 1, 1]" in page
+    assert not re.search(r'<script|@import|url\(|src="(?!data:)|href="(?!data:|https://)|&lt;details', page)
 
-    header = "\n".join(line[2:] for line in script.splitlines()[1:3])
-    assert tomllib.loads(header)["dependencies"] == ["bedrock-agentcore==1.24.0", "strands-agents==1.58.0"]
-    uv = find_uv_bin()
+    line = int(re.search(r"session_manager.py:(\d+)", comment)[1])
+    [source] = environment("1.24.1/1.58.1").parents[1].glob("**/integrations/strands/session_manager.py")
+    assert "agent_data = " in source.read_text().splitlines()[line - 1]
+    counts = read_results(files["csv"]).query("used_in == 'counts'")
+    assert dict(zip(counts["manager"], counts["restored"], strict=True)) == {"upstream": 8, "fixed": 6}
+
+
+def test_the_wheel_has_the_notebooks_and_runs_a_rows_script(tmp_path):
+    assert main(["run", "scenario", "-p", "sdks", "1.24.0/1.58.0", "-p", "batch_sizes", "10", f"--out={tmp_path}"]) == 0
+    script, uv = tmp_path / "scenario.repro.py", find_uv_bin()
+    assert "--with ./path/" in script.read_text() and "scenario.repro.py" in (tmp_path / "scenario.html").read_text()
     subprocess.run([uv, "build", "--quiet", "--wheel", "--out-dir", tmp_path, CHECKOUT], check=True)
     [wheel] = tmp_path.glob("*.whl")
-    packed = {"agentcore_repro/report/page.html", *(f"agentcore_repro/notebooks/{name}.ipynb" for name in SHIPPED)}
-    assert packed <= set(zipfile.ZipFile(wheel).namelist())
+    beside = (f"agentcore_repro/notebooks/{path.name}" for path in (CHECKOUT / "notebooks").glob("[a-z]*.*"))
+    assert {"agentcore_repro/report/page.html", *beside} <= set(zipfile.ZipFile(wheel).namelist())
     # The newest SDK has the fix, so the script fails only if its pins hold.
-    ran = subprocess.run([uv, "run", "--with", wheel, files["repro.py"]], capture_output=True, text=True, cwd=tmp_path)
+    ran = subprocess.run([uv, "run", "--with", wheel, script], capture_output=True, text=True, cwd=tmp_path)
     assert ran.returncode == 1 and "state is {}, expected {'model_calls': 1}" in ran.stderr
+
+
+def test_tags_arrange_a_page(add_notebook):
+    def tagged(new_cell, source, tag):
+        return new_cell(source, metadata={"tags": [tag]})
+
+    cells = [tagged(new_code_cell, f"print('{tag}' + '-output')", tag) for tag in ("show", "hide", "top")]
+    add_notebook("a", "", tagged(new_markdown_cell, "## More\n\nInside.", "fold"), *cells, new_markdown_cell("## End"))
+    assert main(["run"]) == 0
+    page = Path("reports/a.html").read_text()
+    assert re.search("top-output.*<summary>More.*Inside.*print.*show-output.*</details>.*End", page, re.S)
+    assert "hide" not in page and page.count("print<") == 1
+
+
+def test_the_rerun_command_has_saved_parameters_and_a_default_run_resets_private_ones(add_notebook):
+    add_notebook("a", "file = 'private.json'\nsize = 7", "print('read', file or 'the sample')", preset={"file": ""})
+    for name, text in [("Untitled", nbformat.writes(new_notebook())), ("Untitled1", "")]:
+        Path(f"notebooks/{name}.ipynb").write_text(text)
+        assert main(["run", name]) == 2
+    assert main(["run"]) == 0
+    assert "read the sample" in Path("reports/a.html").read_text()
+    assert "run a -p size 7\n" in Path("reports/a.md").read_text()
+    assert main(["run", "a"]) == 0
+    assert "run a -p file private.json -p size 7\n" in Path("reports/a.md").read_text()
 
 
 def test_a_failed_notebook_is_kept_and_spares_the_earlier_report(add_notebook, capsys):
@@ -127,8 +159,8 @@ def test_bad_input_gets_one_line_and_writes_nothing(arguments, message, tmp_path
 def test_a_parameter_takes_its_defaults_type_and_survives_the_rerun_command(name, text, value):
     [overview] = notebooks.choose(["overview"])
     assert overview.take({name: text, "lengths": "5"}) == {name: value}
-    *_, again_name, again = shlex.split(overview.command({name: value}))
-    assert overview.take({again_name: again}) == {name: value}
+    again = shlex.split(overview.command({name: value}))
+    assert overview.take({name: again[again.index(name) + 1]}) == {name: value}
 
 
 def test_the_shipped_notebooks():

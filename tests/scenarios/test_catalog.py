@@ -61,8 +61,10 @@ def test_the_trace_shows_the_read_that_missed():
     assert (missed["asks"], missed["returned"]) == ("filtered: stateType=AGENT, agentId=default", 0)
 
 
-def test_a_manager_that_does_not_import_is_incompatible():
-    row = run_trial(TRIALS[0], "no_such_module:Manager")
+def test_a_manager_that_does_not_import_is_incompatible(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "needy.py").write_text("import no_such_module")
+    row = run_trial(TRIALS[0], "needy:Manager")
     assert row["verdict"] == "incompatible" and "no_such_module" in row["detail"]
 
 

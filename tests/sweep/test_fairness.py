@@ -31,9 +31,10 @@ def test_a_patch_that_reads_only_the_newest_page_fails():
     assert (result.exit_code, cases(result, "fixes")) == (1, {"lost-history/one-turn"})
 
 
-def test_a_voice_patch_may_leave_reasoning_out_unless_it_is_held_to_our_promises():
+@pytest.mark.parametrize("patch", ["fix-voice-transcripts", "patches:VoiceWithReasoning"])
+def test_a_voice_patch_may_store_reasoning_or_not_unless_it_is_held_to_our_promises(patch):
     chosen = ["voice-transcripts/reasoning", "voice-transcripts/reasoning-kept"]
-    codes = [verify("patches:VoiceWithoutReasoning", chosen, strict=strict).exit_code for strict in (False, True)]
+    codes = [verify(patch, chosen, strict=strict).exit_code for strict in (False, True)]
     assert codes == [0, 1]
 
 

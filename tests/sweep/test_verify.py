@@ -108,7 +108,7 @@ def test_a_class_that_patches_the_sdk_breaks_only_itself(rig):
         (["1.20.0/1.58.0", "stale-state", "--against=1.20.0/1.58.0"], "incompatible: ImportError"),
         (["1.20.0/1.58.0", "--search=1", "--against=1.20.0/1.58.0"], "the search could not run: ImportError"),
         (["absent:Manager", "text/cjk", "--fail-on=breaks"], "No module named 'absent'"),
-        (["upstream", "text/cjk", "--against=absent:Manager", "--fail-on=breaks"], "1 cases: fails 1"),
+        (["upstream", "text/cjk", "--against=needy:Manager", "--fail-on=breaks"], "1 cases: fails 1"),
         (["--fail-on=breaks"], "only a baseline can tell"),
         (["no/such/checkout"], "'no/such/checkout' is not a target"),
         (["all"], "'all' is not a target"),
@@ -117,6 +117,7 @@ def test_a_class_that_patches_the_sdk_breaks_only_itself(rig):
     ],
 )
 def test_what_cannot_run_exits_with_2_and_says_why(rig, capsys, arguments, cause):
+    (rig.folder / "needy.py").write_text("import what_this_release_lacks")
     assert main(["verify", *arguments]) == 2
     assert cause in "".join(capsys.readouterr())
 

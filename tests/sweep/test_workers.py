@@ -176,7 +176,7 @@ def test_dask_gives_the_same_rows_also_after_losing_a_worker(rig):
     [
         (["lost-histroy"], "lost-history"),
         (["--manager=fxed"], "choose from upstream, fixed"),
-        (["--sdk=1.24.99"], "unknown bedrock-agentcore version '1.24.99'; choose from latest, all, 1."),
+        (["--sdk=1.24.99"], "unknown bedrock-agentcore version '1.24.99'; did you mean 1.24.2 or "),
         (["--sdk=1.24.0/--help"], "unknown strands-agents version"),
         (["--batch-size=0"], "batch"),
         (["--gap=-1"], "gap"),

@@ -76,7 +76,7 @@ BUGS = (
             ),
             **{
                 f"status-{status}": case(
-                    f"After {after} read(s) of a restore, each fails with {status}",
+                    f"From read {after + 1} of a restore on, each fails with {status}",
                     [Say(), Say(), Inject(Errors(status, "ListEvents", after=after)), Restart(), Restart()],
                     count=True,
                 )
@@ -105,7 +105,7 @@ BUGS = (
                 "Each agent has its own state", "isolation.each_agent_has_its_own_state", batch_sizes=_BOTH
             ),
             "two-agents": limit(
-                "Each agent has its own history",
+                "Two agents share a session; each should have its own history",
                 [Say(agent="planner"), Say(agent="writer"), Restart(), Say(agent="planner")],
             ),
             "odd-id": limit("An agent's id does not fit into metadata", [Say(agent="Zoë's helper #1")]),
@@ -164,8 +164,10 @@ BUGS = (
         {
             "plain": control("Tool calls are filtered out", [_LOOKUP, Say(), _LOOKUP], filter_tools=True),
             "mixed": contract("Text beside a tool block stays", "settings.filter_keeps_text_beside_tools"),
-            "window": case("With a sliding window", [_LOOKUP] * 4, window=8, filter_tools=True),
-            "interrupt": case("With a pending interrupt", [Say(), ASKS, Restart(), Approve()], filter_tools=True),
+            "window": case(
+                "Turns with tool calls overrun a sliding window", [_LOOKUP] * 4, window=8, filter_tools=True
+            ),
+            "interrupt": case("An interrupt is pending", [Say(), ASKS, Restart(), Approve()], filter_tools=True),
             "text-and-reasoning": promise(
                 "Roles alternate although a tool call came with text",
                 [Say(tools=("lookup",), thinks=True)],
@@ -185,7 +187,7 @@ BUGS = (
                 window=200,
             ),
             "5100-events": control("1,700 turns are stored", [Stored(1700)]),
-            "10200-events": case("3,400 turns are stored", [Stored(3400)]),
+            "10200-events": case("3,400 turns are stored", [Stored(3400)], is_slow=True),
         },
         symptom=(Kind.LOST,),
     ),
@@ -262,7 +264,9 @@ BUGS = (
             "session": contract("read_session gives the session", "repository.session_is_read_back"),
             "agent": contract("read_agent and update_agent", "repository.agent_is_read_and_updated", batch_sizes=_BOTH),
             "unknown-agent": contract("An unknown agent is neither read nor updated", "repository.unknown_agent"),
-            "by-id": case("read_message by an event's id", [Contract("repository.message_is_read_by_its_events_id")]),
+            "by-id": case(
+                "read_message is given an event's id", [Contract("repository.message_is_read_by_its_events_id")]
+            ),
             "read": case("list_messages with a limit, and read_message", [Say(), Say(), Say(), ReadBack(2, 1)]),
             "delete": limit("delete_session deletes the events", [Say(), DeleteSession()], symptom=(Kind.CONTRACT,)),
         },
@@ -310,10 +314,12 @@ BUGS = (
                 batch_sizes=_BOTH,
             ),
             "almost-too-long": control(
-                "It gets 99,000 characters", [Say(_ALMOST_TOO_LONG), Extractable(_ALMOST_TOO_LONG)], batch_sizes=_BOTH
+                "A message has 99,000 characters",
+                [Say(_ALMOST_TOO_LONG), Extractable(_ALMOST_TOO_LONG)],
+                batch_sizes=_BOTH,
             ),
             "odd": control("Quotes, escapes and emoji", [Say(_ODD_TEXT, _ODD_TEXT)], batch_sizes=_BOTH),
-            "cjk": case("It gets 17,000 CJK characters", [Say(_CJK), Extractable(_CJK)]),
+            "cjk": case("A message has 17,000 CJK characters", [Say(_CJK), Extractable(_CJK)]),
         },
         symptom=(Kind.EXTRACTION,),
     ),

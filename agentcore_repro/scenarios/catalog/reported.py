@@ -16,6 +16,7 @@ _SIZES = (1, 2, 10, 100)
 _ONE_TURN = Say("My lucky number is 73.")
 _THREE_TURNS = [Say(), Say(), Say()]
 _WITH_STATE = {"count": True, "window": 4, "gaps": _GAP, "symptom": (Kind.LOST, Kind.STATE, Kind.WINDOW)}
+_BATCHED = {"batch_size": 10, "batch_sizes": _SIZES}
 _EVERYWHERE = {"gaps": _GAPS, "batch_sizes": _SIZES}
 
 # The lags are assumptions: nobody has measured the service's.
@@ -25,6 +26,12 @@ LOST_HISTORY = Bug(
     {
         "no-lag": control("One turn, and no lag", [_ONE_TURN], gaps=_GAP, batch_sizes=_SIZES),
         "no-lag-long": control("Sixty turns, over a page of events, and no lag", [Stored(60)], gaps=_GAP),
+        "one-turn": case(
+            "One turn; a filtered read then misses the AGENT marker",
+            [_ONE_TURN, Inject(Misses(on="agent"))],
+            gaps=_GAP,
+            batch_sizes=_SIZES,
+        ),
         "fixed-lag": case("One turn; a marker shows after 300 s", [_ONE_TURN, Inject(FixedLag(300))], **_EVERYWHERE),
         "heavy-tail": case(
             "One turn; each marker lags log-normally, with a median of 60 s",
@@ -37,12 +44,6 @@ LOST_HISTORY = Bug(
             [_ONE_TURN, Inject(Misses(0.25))],
             by_chance=True,
             **_EVERYWHERE,
-        ),
-        "one-turn": case(
-            "One turn; the AGENT marker is missed",
-            [_ONE_TURN, Inject(Misses(on="agent"))],
-            gaps=_GAP,
-            batch_sizes=_SIZES,
         ),
         "session-missed": case(
             "Three turns with state and a window; the SESSION marker is missed",
@@ -82,19 +83,17 @@ STALE_STATE = Bug(
     {
         "no-state": control("Three requests that change no state", requests(3), batch_sizes=(1, 10)),
         "counter": case(
-            "Values written to the agent's state are gone in the next request",
+            "A value is written to the agent's state, and is gone in the next request",
             requests(3),
             count=True,
-            batch_sizes=_SIZES,
+            **_BATCHED,
         ),
-        "window": case(
-            "The sliding window stops limiting what the model is sent", requests(8), window=4, batch_sizes=_SIZES
-        ),
-        "interrupt": case("A pending interrupt cannot be resumed", [ASKS, Restart(), Approve()], batch_sizes=_SIZES),
+        "window": case("The sliding window stops limiting what the model is sent", requests(8), window=4, **_BATCHED),
+        "interrupt": case("A pending interrupt cannot be resumed", [ASKS, Restart(), Approve()], **_BATCHED),
         "overflow": case(
             "Messages removed after a context overflow come back",
             [*requests(3), Say(overflow=True), Restart()],
-            batch_sizes=_SIZES,
+            **_BATCHED,
         ),
     },
     symptom=(Kind.STATE, Kind.WINDOW, Kind.INTERRUPT),
@@ -115,7 +114,7 @@ VOICE_TRANSCRIPTS = Bug(
         "async-state": control(
             "In async mode, the state is stored at the stop", [_SILENT], count=True, async_mode=True
         ),
-        "in-order": case("Four turns, each finished before the next starts", [_CALL], batch_sizes=_SIZES),
+        "in-order": case("A call of four turns, each finished before the next starts", [_CALL], batch_sizes=_SIZES),
         "reply-first": case(
             "The reply finishes before the caller's words are written down", [_OVERTAKEN], batch_sizes=_SIZES
         ),

@@ -1,0 +1,52 @@
+import asyncio
+import threading
+from typing import Any
+
+from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
+from strands.experimental.bidi.hooks import BidiAgentStopEvent
+from strands.hooks import HookRegistry, MessageUpdatedEvent
+
+
+class VoiceSessionManager(AgentCoreMemorySessionManager):
+    """Holds a spoken turn, and all that comes after it, until its words are there."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._waiting: list[tuple[Any, Any]] = []  # messages with their agents, in the history's order
+        self._waiting_lock = threading.RLock()
+        super().__init__(*args, **kwargs)
+
+    def register_hooks(self, registry: HookRegistry, **kwargs: Any) -> None:
+        def run(work: Any, *args: Any) -> Any:
+            return asyncio.to_thread(work, *args) if self.config.async_mode else work(*args)
+
+        super().register_hooks(registry, **kwargs)
+        registry.add_callback(MessageUpdatedEvent, lambda event: run(self._fill_in, event))
+        registry.add_callback(BidiAgentStopEvent, lambda event: run(self._store, True))
+
+    def append_message(self, message: Any, agent: Any, **kwargs: Any) -> None:
+        with self._waiting_lock:
+            self._waiting.append((message, agent))
+            self._store()
+
+    def close(self) -> None:
+        self._store(is_over=True)
+        super().close()
+
+    def _fill_in(self, event: MessageUpdatedEvent) -> None:
+        with self._waiting_lock:
+            for index, (message, agent) in enumerate(self._waiting):
+                if message.get("tracking_id") == event.tracking_id:
+                    self._waiting[index] = event.message, agent
+            self._store()
+
+    def _store(self, is_over: bool = False) -> None:
+        with self._waiting_lock:
+            while self._waiting:
+                message, agent = self._waiting[0]
+                spoken = message.get("metadata", {}).get("custom", {}).get("bidi", {})
+                if spoken.get("status") == "pending" and not is_over:
+                    return
+                del self._waiting[0]
+                # Reasoning is left out, or long-term memory would take it for the assistant's words.
+                if spoken.get("status") not in ("pending", "incomplete") and spoken.get("kind") != "reasoning":
+                    super().append_message(message, agent)

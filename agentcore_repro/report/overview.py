@@ -1,0 +1,80 @@
+"""The overview: am I affected, by what, and what do I do?"""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import pandas as pd
+
+from ..scenarios import trials
+from ..scenarios.bugs import CaseClass
+from ..scenarios.managers import settings_of
+from ..scenarios.trials import Choices
+from . import handover, rows, tables, words
+from .blocks import Findings, Table, code, plain
+from .releases import Releases
+
+
+def sweep_unbatched(releases: Releases, scenarios: Choices = None) -> pd.DataFrame:
+    """Each case that ran with batching, again at batch size 1 on its last bad pair: does it take that setting?"""
+    batched = releases.line[releases.line["batch_size"] > 1].drop_duplicates("scenario")
+    bugs, by_pair = trials.bugs_of(batched["scenario"], scenarios), defaultdict(list)
+    for name, case in zip(batched["scenario"], batched["case"], strict=True):
+        by_pair[releases.of(scenario=name).last_bad].append(bugs[name].only(case))
+    runs = [handover.sweep(trials.once(some), pair, "upstream", batch_sizes=1) for pair, some in by_pair.items()]
+    return pd.concat([batched.head(0), *runs])
+
+
+def findings(releases: Releases, newest: pd.DataFrame, scenarios: Choices = None) -> Findings:
+    """`newest` has every manager's runs on the newest pair."""
+    bugs = trials.bugs_of([*releases.results["scenario"], *newest["scenario"]], scenarios)
+    defects = rows.decided(rows.where(releases.line, pair=releases.newest, **{"class": CaseClass.DEFECT}))
+    which = "newest pair of releases" if releases.is_complete else "newest pair tried"
+    lines = [
+        f"**Am I affected?** On the {which}, {words.release(releases.newest)}, the SDK's manager shows "
+        f"{rows.affected(defects)['scenario'].nunique()} of the {words.count(defects['scenario'].nunique(), 'defect')} "
+        f"below. Each needs its trigger, and some a setting. {code('agentcore-repro verify')} tries them on the "
+        "releases that you have installed."
+    ]
+    for name, bug in bugs.items():
+        if fixed_in := releases.of(scenario=name).fixed_in:
+            lines.append(f"**Upgrade** to {fixed_in} or later to be rid of this one: {plain(bug.title)}.")
+    lines += [words.score(name, own) for name, own in rows.by_manager(newest) if name != "upstream"]
+    return Findings([*lines, words.SIMULATED], warning=words.security(bugs.values()))
+
+
+def faults(releases: Releases, unbatched: pd.DataFrame, scenarios: Choices = None) -> Table:
+    """A line a fault, by its plainest case."""
+    lines = []
+    for name, bug in trials.bugs_of(releases.results["scenario"], scenarios).items():
+        if case := bug.plainest:
+            own = releases.of(scenario=name)
+            lines.append(
+                {
+                    "Fault": f"{bug.title} ({name})",
+                    "Shown by": bug.cases[case].description or case,
+                    "Setting": _setting(rows.joined(own.line, rows.where(unbatched, scenario=name)), scenarios),
+                    "Releases": own.in_brief,
+                    "Class": bug.cases[case].case_class,
+                }
+            )
+    caption = (
+        "Each fault by its plainest case. A batch size is named only if that case passes at 1. A range begins "
+        "where the case first runs and fails. "
+        "A defect is what the SDK gets wrong, and a limit what it documents or fails loudly."
+    )
+    return Table(pd.DataFrame(lines), caption)
+
+
+def every_case(newest: pd.DataFrame, scenarios: Choices = None) -> Table:
+    table = tables.cases(newest, scenarios, tables.kinds)
+    caption = f"Every case on {words.release(rows.pairs(newest)[-1])}, with the kinds of difference in a failure"
+    return replace(table, caption=caption, folded=True)
+
+
+def _setting(runs: pd.DataFrame, scenarios: Choices) -> str:
+    """Of the failing run with the smallest batch."""
+    shown = runs[runs["symptom"]].sort_values("batch_size").to_dict("records")
+    if not shown:
+        return ""
+    settings = settings_of(trials.trial_of(shown[0], scenarios).scenario)
+    return ", ".join(name if value is True else f"{name}={value}" for name, value in settings.items()) or "the defaults"

@@ -1,0 +1,149 @@
+"""Which releases have a fault: the runs that date it, and the words for what they show."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+from packaging.version import Version
+
+from ..scenarios import trials
+from ..scenarios.bugs import Bug
+from ..scenarios.rows import Row
+from ..scenarios.trials import Choices
+from ..sweep import DEFAULT_SDKS, affected_ranges, boundaries
+from ..sweep.interpreters import AGENTCORE, STRANDS
+from ..sweep.pairs import sides
+from ..sweep.releases import published
+from . import handover, rows, words
+
+_NAMES = {AGENTCORE: AGENTCORE, STRANDS: "Strands"}
+
+
+@dataclass(frozen=True, eq=False)
+class Releases:
+    """Runs of upstream's manager along the releases. Its words are of one case; `of` picks one."""
+
+    results: pd.DataFrame
+    is_complete: bool  # every release was run
+
+    def of(self, **wanted: object) -> "Releases":
+        some = rows.where(self.results, **wanted)
+        return Releases(some, self.is_complete and set(self.line["agentcore"]) <= set(some["agentcore"]))
+
+    @property
+    def line(self) -> pd.DataFrame:
+        """Without the pairs that were run only to find a cause."""
+        return self.results[~self.results["crossed"]]
+
+    @property
+    def newest(self) -> str:
+        """The newest pair that could run."""
+        return (rows.pairs(rows.decided(self.line)) or rows.pairs(self.line))[-1]
+
+    @property
+    def last_bad(self) -> str:
+        """The newest pair that has the fault, or the newest if none has."""
+        return self.stretches[-1]["last_bad"] if self.stretches else self.newest
+
+    @property
+    def fixed_in(self) -> str:
+        last = self.stretches[-1] if self.stretches else {}
+        return _named(last["fixed_in"], last["fixed_by"]) if last.get("fixed_in") else ""
+
+    @cached_property
+    def stretches(self) -> list[Row]:
+        """Of the releases on which the case shows its symptom at any batch size."""
+        return affected_ranges(self.results.assign(batch_size=0)).to_dict("records")
+
+    @property
+    def in_brief(self) -> str:
+        return self._affected + (f"; fixed in {self.fixed_in}" if self.fixed_in and self.is_complete else "")
+
+    @property
+    def _affected(self) -> str:
+        if not self.stretches:
+            return "none" if self.is_complete else "none of those tried"
+        if not self.is_complete:
+            return f"{words.span(self.line[self.line['symptom']], self.line)}, of those tried"
+        return "; ".join(map(_range, self.stretches))
+
+    def __str__(self) -> str:
+        """In Markdown."""
+        if rows.decided(self.line).empty:
+            return words.NOTHING_RAN
+        sentences = [f"It shows on {self._affected}."]
+        if self.fixed_in:
+            sentences.append(f"**{'Fixed in' if self.is_complete else 'It passes on'} {self.fixed_in}: upgrade.**")
+        if self.is_complete and self.stretches:
+            sentences += self._evidence()
+        return " ".join(sentences)
+
+    _repr_markdown_ = __str__
+
+    def _evidence(self) -> list[str]:
+        sentences, last = [], self.stretches[-1]
+        if not self.fixed_in:
+            sentences.append(f"**Not fixed** in the newest, {words.release(self.newest)}.")
+        if last["broken_by"] in _NAMES:
+            sentences.append(f"It begins with a change in {_NAMES[last['broken_by']]} alone.")
+        releases = f"all {self.line['agentcore'].nunique()} releases of {AGENTCORE}"
+        return [*sentences, f"The plainest case was run on {releases}, each with the Strands of its day."]
+
+
+def sweep_releases(scenarios: Choices, sdks: Iterable[str] | None = None) -> Releases:
+    """Each bug's plainest case, on every release unless `sdks` are given."""
+    quick: list[Bug] = []
+    slow: list[Bug] = []
+    for bug in trials.once(trials.public(scenarios)):
+        if name := bug.plainest:
+            is_spared = bug.cases[name].is_slow and not (scenarios or sdks)
+            (slow if is_spared else quick).append(bug.only(name))
+    found = sweep_cases(quick or scenarios, sdks)
+    if not slow:
+        return found
+    few = handover.sweep(slow, [DEFAULT_SDKS[0], found.newest], "upstream")
+    return replace(found, results=rows.joined(found.results, few))
+
+
+def sweep_cases(scenarios: Choices, sdks: Iterable[str] | None, seed: int = 0, **settings: Any) -> Releases:
+    """As `sweep` with upstream's manager. On every release, it also finds the package behind each boundary."""
+    sdks = trials.listed(sdks) or ["all"]
+    if "all" not in sdks:
+        results = handover.sweep(scenarios, sdks, "upstream", seed=seed, **settings)
+        return Releases(rows.public(results, scenarios), is_complete=False)
+    results = handover.sweep(scenarios, [*sdks, "latest"], "upstream", seed=seed, cross=True, **settings)
+    results, bugs, finer = rows.public(results, scenarios), trials.bugs(scenarios), []
+    strands = published(STRANDS)
+    for boundary in boundaries(results).to_dict("records"):
+        if boundary["cause"] == STRANDS and (skipped := _skipped(strands, boundary["before"], boundary["after"])):
+            alone = bugs[boundary["scenario"]].only(boundary["case"])
+            ran = rows.where(results, scenario=alone.name, case=boundary["case"])
+            finer.append(handover.sweep(alone, skipped, "upstream", ran["gap_seconds"], ran["batch_size"], seed))
+    return Releases(rows.joined(results, *finer), is_complete=True)
+
+
+def _skipped(strands: list[str], before: str, after: str) -> list[str]:
+    """The Strands releases between two neighbouring pairs, each with the older bedrock-agentcore."""
+    (agentcore, old), (_, new) = sides(before), sides(after)
+    return [f"{agentcore}/{each}" for each in strands if Version(old) < Version(each) < Version(new)]
+
+
+def _range(stretch: Row) -> str:
+    text = first = _named(stretch["first_bad"], stretch["broken_by"])
+    if not stretch["fixed_in"]:
+        text += " and later"
+    elif (last := _named(stretch["last_bad"], stretch["fixed_by"])) != first:
+        text += f" to {last.removeprefix(first.rpartition(' ')[0]).strip()}"
+    if stretch["no_verdict"]:
+        text += f" (not shown on {words.count(len(stretch['no_verdict'].split(', ')), 'release')} between)"
+    return text
+
+
+def _named(pair: str, cause: str) -> str:
+    """An end of a stretch: by Strands if that moved it, by both if it took both, and else by bedrock-agentcore."""
+    agentcore, strands = sides(pair)
+    if cause == STRANDS:
+        return f"Strands {strands}"
+    return f"{AGENTCORE} {agentcore}" if cause in (AGENTCORE, "", "unknown") else words.release(pair)
