@@ -1,24 +1,100 @@
 # /// script
-# requires-python = ">=3.11"
+# requires-python = ">=3.10"
 # dependencies = ["bedrock-agentcore==1.25.0", "strands-agents==1.72.0"]
 # ///
-"""A filtered read misses, and the history is dropped: lost-history (fixed-lag, batch 1, gap 150 s). Exits non-
-zero on the bug. It needs no AWS account.
+"""When a filtered ListEvents misses, AgentCoreMemorySessionManager restores no history and no state.
 
-    uv run --with CHECKOUT_OR_GIT_URL THIS_FILE
+The miss is injected here. That the service can miss rests on one report:
+https://github.com/aws/bedrock-agentcore-sdk-python/issues/564
 
-agentcore-repro is on no package index: put the folder of its checkout, or git+URL, for CHECKOUT_OR_GIT_URL.
+    uv run lost-history.repro.py    # on the releases above; exits non-zero on the bug
+    python lost-history.repro.py    # on the SDK that is installed, such as a patched checkout
+
+It needs no AWS account and no model. For a regression test, save it as test_lost_history.py.
 """
 
-from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
-from agentcore_repro.fake import FixedLag
-from agentcore_repro.scenarios import Inject, Say, Scenario, check
+import os
+from contextlib import contextmanager
+from unittest import mock
 
-scenario = Scenario(
-    [
-        Say(prompt='My lucky number is 73.'),
-        Inject(FixedLag(seconds=300, on='both')),
-    ],
-    count=False, gap=150,
-)
-check(scenario, AgentCoreMemorySessionManager)
+from bedrock_agentcore.memory.integrations.strands.config import AgentCoreMemoryConfig
+from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
+from strands import Agent
+from strands.models import Model
+
+NO_ACCOUNT = {"AWS_ACCESS_KEY_ID": "none", "AWS_SECRET_ACCESS_KEY": "none"}
+
+
+class Memory:
+    """Stands in for the service under every boto3 client. Like the service, it lists events newest first."""
+
+    def __init__(self):
+        self.events = []
+        self.filtered_reads_miss = False
+
+    def call(self, operation, params):
+        if operation == "CreateEvent":
+            self.events.append({**params, "eventId": f"{len(self.events):019}#00000000"})
+            return {"event": self.events[-1]}
+        assert operation == "ListEvents", f"this stand-in has no {operation}"
+        events = [event for event in self.events if event["actorId"] == params["actorId"]]
+        for rule in params.get("filter", {}).get("eventMetadata", []):
+            key, value = rule["left"]["metadataKey"], rule["right"]["metadataValue"]
+            events = [event for event in events if event.get("metadata", {}).get(key) == value]
+        if self.filtered_reads_miss and params.get("filter", {}).get("eventMetadata"):
+            events = []
+        events.sort(key=lambda event: event["eventTimestamp"], reverse=True)
+        start = int(params.get("nextToken", 0))
+        end = start + params.get("maxResults", 20)
+        return {"events": events[start:end]} | ({"nextToken": str(end)} if events[end:] else {})
+
+
+@contextmanager
+def stand_in():
+    memory = Memory()
+    with mock.patch.dict(os.environ, NO_ACCOUNT), mock.patch("botocore.client.BaseClient._make_api_call", memory.call):
+        yield memory
+
+
+class SaysOk(Model):
+    get_config = update_config = structured_output = lambda self, **config: {}
+
+    async def stream(self, *args, **kwargs):
+        yield {"messageStart": {"role": "assistant"}}
+        yield {"contentBlockDelta": {"delta": {"text": "OK."}}}
+        yield {"contentBlockStop": {}}
+        yield {"messageStop": {"stopReason": "end_turn"}}
+
+
+@contextmanager
+def request():
+    """A new manager and agent on the same session, as a server makes them."""
+    config = AgentCoreMemoryConfig(memory_id="memory", actor_id="actor", session_id="session")
+    with AgentCoreMemorySessionManager(config, "us-east-1") as manager:
+        yield Agent(SaysOk(), session_manager=manager, callback_handler=None)
+
+
+def restore(when):
+    with request() as agent:
+        messages, state = len(agent.messages), agent.state.get()
+    print(f"{when}: {messages} messages restored, state {state}")
+    return messages, state
+
+
+def test_a_missed_read_loses_nothing():
+    with stand_in() as memory:
+        with request() as agent:
+            for turn in range(60):  # more than a page of events
+                agent.state.set("turns", turn + 1)
+                agent("Remember this.")
+        before = restore("Before the miss")
+        memory.filtered_reads_miss = True
+        during = restore("While filtered reads miss")
+        memory.filtered_reads_miss = False
+        after = restore("After the miss")
+    assert before == (len(agent.messages), {"turns": 60}), "the restore is wrong even without a miss"
+    assert during == after == before, "a missed read lost the history or the state"
+
+
+if __name__ == "__main__":
+    test_a_missed_read_loses_nothing()

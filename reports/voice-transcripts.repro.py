@@ -1,22 +1,111 @@
 # /// script
-# requires-python = ">=3.11"
+# requires-python = ">=3.10"
 # dependencies = ["bedrock-agentcore==1.25.0", "strands-agents==1.72.0"]
 # ///
-"""A voice call is not stored: voice-transcripts (in-order, batch 1). Exits non-zero on the bug. It needs no AWS
-account.
+"""AgentCoreMemorySessionManager stores no word of a voice call. No fault is injected. It needs Strands 1.58 or later.
 
-    uv run --with CHECKOUT_OR_GIT_URL THIS_FILE
+https://github.com/aws/bedrock-agentcore-sdk-python/issues/716
 
-agentcore-repro is on no package index: put the folder of its checkout, or git+URL, for CHECKOUT_OR_GIT_URL.
+    uv run voice-transcripts.repro.py    # on the releases above; exits non-zero on the bug
+    python voice-transcripts.repro.py    # on the SDK that is installed, such as a patched checkout
+
+It needs no AWS account and no model. For a regression test, save it as test_voice_transcripts.py.
 """
 
-from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
-from agentcore_repro.scenarios import Call, Scenario, Turn, check
+import asyncio
+import os
+from contextlib import contextmanager
+from unittest import mock
 
-scenario = Scenario(
-    [
-        Call((Turn('user', 'Is the pool open?', 0, 2), Turn('assistant', 'Until nine tonight.', 3, 5), Turn('user', 'Book a lane for me.', 6, 8), Turn('assistant', 'Lane four is yours.', 9, 11))),
-    ],
-    count=False,
-)
-check(scenario, AgentCoreMemorySessionManager)
+from bedrock_agentcore.memory.integrations.strands.config import AgentCoreMemoryConfig
+from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
+from strands.bidi import BidiAgent
+from strands.bidi.models.model import BidiModel
+from strands.bidi.types.events import BidiTranscriptDeltaEvent, BidiTranscriptStartEvent, BidiTranscriptStopEvent
+
+NO_ACCOUNT = {"AWS_ACCESS_KEY_ID": "none", "AWS_SECRET_ACCESS_KEY": "none"}
+
+
+class Memory:
+    """Stands in for the service under every boto3 client. Like the service, it lists events newest first."""
+
+    def __init__(self):
+        self.events = []
+
+    def call(self, operation, params):
+        if operation == "CreateEvent":
+            self.events.append({**params, "eventId": f"{len(self.events):019}#00000000"})
+            return {"event": self.events[-1]}
+        assert operation == "ListEvents", f"this stand-in has no {operation}"
+        events = [event for event in self.events if event["actorId"] == params["actorId"]]
+        for rule in params.get("filter", {}).get("eventMetadata", []):
+            key, value = rule["left"]["metadataKey"], rule["right"]["metadataValue"]
+            events = [event for event in events if event.get("metadata", {}).get(key) == value]
+        events.sort(key=lambda event: event["eventTimestamp"], reverse=True)
+        start = int(params.get("nextToken", 0))
+        end = start + params.get("maxResults", 20)
+        return {"events": events[start:end]} | ({"nextToken": str(end)} if events[end:] else {})
+
+
+@contextmanager
+def stand_in():
+    memory = Memory()
+    with mock.patch.dict(os.environ, NO_ACCOUNT), mock.patch("botocore.client.BaseClient._make_api_call", memory.call):
+        yield memory
+
+
+class ScriptedCall(BidiModel):
+    """The reply finishes before the caller's words are written down, and must still be stored second."""
+
+    get_config = update_config = lambda self, **config: {"model_id": "scripted"}
+    start = stop = send = mock.AsyncMock()
+
+    def __init__(self):
+        self.has_ended = asyncio.Event()
+
+    async def receive(self):
+        yield BidiTranscriptStartEvent("user", "question")
+        yield BidiTranscriptStartEvent("assistant", "answer")
+        yield BidiTranscriptDeltaEvent("Until nine tonight.", "assistant", "answer")
+        yield BidiTranscriptStopEvent("assistant", "answer")
+        yield BidiTranscriptDeltaEvent("Is the pool open?", "user", "question")
+        yield BidiTranscriptStopEvent("user", "question")
+        self.has_ended.set()
+        await asyncio.Future()  # the line stays open until the agent stops
+
+
+@contextmanager
+def voice_agent():
+    config = AgentCoreMemoryConfig(memory_id="memory", actor_id="actor", session_id="session")
+    with AgentCoreMemorySessionManager(config, "us-east-1") as manager:
+        yield BidiAgent(model=ScriptedCall(), session_manager=manager)
+
+
+async def take_call(agent):
+    async def listen():
+        async for _ in agent.receive():
+            pass
+
+    await agent.start()
+    listening = asyncio.create_task(listen())
+    await asyncio.wait_for(agent.model.has_ended.wait(), timeout=30)
+    await agent.stop()
+    listening.cancel()
+
+
+def words_of(agent):
+    return [block["text"] for message in agent.messages for block in message["content"]]
+
+
+def test_a_call_is_stored():
+    with stand_in():
+        with voice_agent() as live:
+            asyncio.run(take_call(live))
+        with voice_agent() as restored:
+            print(f"Spoken:   {words_of(live)}\nRestored: {words_of(restored)}")
+    assert words_of(live) == ["Is the pool open?", "Until nine tonight."], "the script does not fit this Strands"
+    assert words_of(restored) == words_of(live), "the call was not stored as it was spoken"
+
+
+if __name__ == "__main__":
+    test_a_call_is_stored()

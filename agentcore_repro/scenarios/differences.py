@@ -128,7 +128,8 @@ def words(message: Json) -> list[str]:
 
 def describe(message: Json) -> str:
     kinds = "+".join(kind for block in message["content"] for kind in block if kind != "text")
-    return " ".join(filter(None, [message["role"], kinds, short(" ".join(words(message)))]))
+    text = " ".join(words(message))
+    return " ".join(filter(None, [message["role"], kinds, short(text) if text or not kinds else ""]))
 
 
 def short(value: object) -> str:

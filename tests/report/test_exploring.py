@@ -49,7 +49,7 @@ def test_a_row_from_a_file_leads_to_its_run_and_to_a_page(tmp_path):
     run = trace(read_results(tmp_path / "rows.csv").iloc[0])
 
     assert run.history.iloc[0].tolist() == ["Message 1", "✗ nothing", "user '<b>73</b> costs $5_$'"]
-    assert "Inject(fault=Misses" in run.steps.text and run.requests["Injected"].str.contains("Misses hid").any()
+    assert "Inject(Misses" in run.steps.text and run.requests["Injected"].str.contains("Misses hid").any()
     assert run.events["Holds"].tolist().count("SESSION marker") > 1 and "damaged (false-session" in run.timeline.caption
     diagram = sequence_diagram(run)
     labels = [text.get_text() for text in diagram.figure.axes[0].texts]

@@ -183,7 +183,7 @@ def test_what_fails_a_notebook(upstream, fixed, pair, is_sound):
     if is_sound:
         require_sound(results)
     else:
-        with pytest.raises(Unsound, match=f"on {pair}, clocks"):
+        with pytest.raises(Unsound, match=f"on {words.release(pair)}, clocks"):
             require_sound(results)
 
 

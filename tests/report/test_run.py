@@ -170,3 +170,11 @@ def test_the_shipped_notebooks():
     for notebook in notebooks.choose(SHIPPED):
         cells = nbformat.read(notebook.path, 4).cells
         assert notebook.defaults and not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
+
+
+def test_the_readme_gives_the_releases_that_the_reports_found():
+    table = re.findall(r"^\| .* \| (.*) \| (.*) \| .*\((reports/.*\.md)\)", (CHECKOUT / "README.md").read_text(), re.M)
+    assert len(table) == 3
+    for releases, status, report in table:
+        verdict = "**Not fixed**" if status == "Open" else f"**{status.replace('in ', 'in bedrock-agentcore ')}.**"
+        assert f"It shows on {releases}. {verdict}" in (CHECKOUT / report).read_text()

@@ -49,7 +49,7 @@ def test_a_file_is_verified_swept_and_reported(tmp_path, monkeypatch, capsys):
     assert "Fixes:\n  my issue (1)" in capsys.readouterr().out
     assert main(["sweep", "my issue.py", f"--sdk={OLD}", f"--sdk={NEW}", "--out=rows.csv", "--report=pages"]) == 0
     assert read_results("rows.csv").query("verdict == 'fail'")["case"].tolist() == ["forgets"]
-    assert f"`forgets`: {OLD}." in Path("pages/scenario.md").read_text()
+    assert "`forgets`: on bedrock-agentcore 1.24.0 with Strands 1.58.0." in Path("pages/scenario.md").read_text()
     assert "Say(prompt='Zoë')" in Path("pages/scenario.repro.py").read_text(encoding="utf-8")
 
 
