@@ -24,9 +24,9 @@ def region_of(session: boto3.Session, memory_id: str) -> str:
     return str(session.region_name)
 
 
-def data_plane(session: boto3.Session) -> Any:
+def data_plane(session: boto3.Session, connections: int = 10) -> Any:
     """A client that retries throttling and passing errors."""
-    return LazyMemoryClient(None, session, TIMEOUTS).gmdp_client
+    return LazyMemoryClient(None, session, TIMEOUTS.merge(Config(max_pool_connections=connections))).gmdp_client
 
 
 @contextmanager

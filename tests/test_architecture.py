@@ -14,7 +14,7 @@ LAYERS = [
     {"report"},
     {"audit", "live", "sweep"},
     {"scenarios", "pytest_plugin"},
-    {"access", "files"},
+    {"access", "files", "pacing"},
     {"errors", "lazy"},
     {"fake", "fixes", "manager"},
 ]

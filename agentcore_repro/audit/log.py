@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any, NamedTuple
 
 from bedrock_agentcore.memory.integrations.strands.bedrock_converter import AgentCoreMemoryConverter
@@ -24,6 +25,15 @@ class Saved(NamedTuple):
 
 
 BLANK = Saved({}, 0, False)
+REPAIR = "agentcore_repro_repair"  # a key of the snapshot that a repair writes, which both managers pass over
+
+
+@dataclass(frozen=True)
+class Restore:
+    """The stored messages in the agent's window, before tool calls are repaired."""
+
+    messages: list[Any]
+    saved: Saved
 
 
 @dataclass
@@ -34,6 +44,10 @@ class Snapshot:
     created: datetime
     updated: datetime
     saved: Saved
+
+    @property
+    def is_repair(self) -> bool:
+        return REPAIR in self.record.note
 
 
 class Log:
@@ -53,6 +67,19 @@ class Log:
     def has_dates(self) -> bool:
         """Whether messages keep the time at which they were said. Other converters make one up as they read."""
         return self.converter is AgentCoreMemoryConverter
+
+    @property
+    def is_upstreams_next(self) -> bool:
+        """Whether upstream's manager wrote last, and so presumably reads next."""
+        written = (record for record in reversed(self.records) if REPAIR not in record.note)
+        return any(map(is_upstreams, islice(written, 1)))
+
+    def is_voice(self, agent_id: str) -> bool:
+        return not self.agents[agent_id][-1].record.note.get("conversation_manager_state")
+
+
+def id_of(record: Record) -> str:
+    return str(record.event["eventId"])
 
 
 def is_upstreams(record: Record) -> bool:

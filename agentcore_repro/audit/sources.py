@@ -1,45 +1,44 @@
-"""Where events come from: a saved file or the service. Both give sessions, each with its events newest first."""
+"""Sessions, each with its events newest first, out of a saved file or a reply of the service."""
 
 import json
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, NotRequired
 
-import boto3
 from pydantic import AfterValidator, BeforeValidator, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from .. import access
 from ..errors import UsageError
 from ..manager.codec import Json
 
 MAX_EVENTS = 250_000
 MAX_BYTES = 512 * 2**20
-_LIMIT = f"audit takes at most {MAX_EVENTS:,} events and {MAX_BYTES // 2**20} MiB"
+LIMIT = f"audit takes at most {MAX_EVENTS:,} events and {MAX_BYTES // 2**20} MiB"
 
 
 @dataclass
 class Session:
     actor_id: str
     session_id: str
-    events: list[Json]
+    events: list[Json] = field(repr=False)
+    problem: str | None = None  # why it could not be read
 
 
 def read_file(path: str | Path) -> list[Session]:
     """The sessions in what `aws bedrock-agentcore list-events` printed; `-` is standard input."""
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            if (path != "-" and Path(path).stat().st_size > MAX_BYTES) or len(
-                data := file.read(MAX_BYTES + 1)
-            ) > MAX_BYTES:
-                raise UsageError(f"it is too large: {_LIMIT}")
+            is_known_too_large = path != "-" and Path(path).stat().st_size > MAX_BYTES
+            if is_known_too_large or len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+                raise UsageError(f"it is too large: {LIMIT}")
         return sessions_in(_parse(data))
+    except MemoryError:
+        raise UsageError(f"cannot read {path}: it does not fit into memory") from None
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UsageError as error:
@@ -59,42 +58,13 @@ def sessions_in(dump: Any) -> list[Session]:
     if not dump:
         raise UsageError("it holds no events; check the actor and session ids")
     if len(dump) > MAX_EVENTS:
-        raise UsageError(f"it holds {len(dump):,} events: {_LIMIT}")
+        raise UsageError(f"it holds {len(dump):,} events: {LIMIT}")
     grouped: defaultdict[tuple[str, ...], dict[str, Json]] = defaultdict(dict)
     for number, raw in enumerate(dump, 1):
         event = _validated(raw, number)
         where = tuple(event.get(key, "unknown") for key in ("memoryId", "actorId", "sessionId"))
         grouped[where][event["eventId"]] = event  # pages that overlap hold an event twice
     return [Session(actor, name, _newest_first(list(events.values()))) for (_, actor, name), events in grouped.items()]
-
-
-def read_service(
-    memory_id: str, actor_id: str, session_id: str | None = None, region: str | None = None
-) -> Iterator[Session]:
-    """One session, or each of the actor's in turn. Only lists."""
-    is_empty = True
-    with access.explained(memory_id, region):
-        aws = boto3.Session(region_name=region)
-    with access.explained(memory_id, access.region_of(aws, memory_id)):
-        client = access.data_plane(aws)
-
-        def pages(operation: str, **params: Any) -> Any:
-            where = {"memoryId": memory_id, "actorId": actor_id}
-            return client.get_paginator(operation).paginate(**where, **params, PaginationConfig={"PageSize": 100})
-
-        for name in [session_id] if session_id else list(pages("list_sessions").search("sessionSummaries[].sessionId")):
-            events, size = [], 0
-            for page in pages("list_events", sessionId=name, includePayloads=True):
-                events += page["events"]
-                size += len(json.dumps(page["events"], default=str))
-                if len(events) > MAX_EVENTS or size > MAX_BYTES:
-                    raise UsageError(f"session {name} is too large: {_LIMIT}")
-            if events:
-                is_empty = False
-                yield from sessions_in(events)
-    if is_empty:
-        where = f" in session {session_id}" if session_id else ""
-        raise UsageError(f"actor {actor_id} has no events{where}; check the ids")
 
 
 def _parse(data: bytes) -> Any:
@@ -122,6 +92,8 @@ def _from_powershell(time: Any) -> Any:
 
 
 def _in_utc(time: datetime) -> datetime:
+    if not 1970 <= time.year < 9999:  # at the calendar's ends, a change of zone or one more second overflows
+        raise ValueError("it should lie between the years 1970 and 9998")
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 

@@ -14,7 +14,8 @@ COMMANDS = {
     "verify": "judge a patch, a release or a manager class",
     "list": "list the scenarios, or the cases of some",
     "live": "run scenarios and probes against a real AgentCore Memory",
-    "audit": "check a stored session for damage",
+    "audit": "check stored sessions for damage",
+    "repair": "bring back the state that damaged sessions have lost",
     "serve": "serve the fake on loopback",
 }
 

@@ -1,7 +1,9 @@
 """A fake AgentCore Memory under real boto3 clients, with seeded faults and a virtual clock."""
 
 from .faults import (
+    AccountQuotas,
     ClockSkew,
+    DeniedActors,
     Errors,
     Expiry,
     Fault,
@@ -12,12 +14,15 @@ from .faults import (
     Misses,
     RateLimits,
     Refusals,
+    TrailingList,
 )
 from .memory import FakeMemory
 from .wire import Request
 
 __all__ = [
+    "AccountQuotas",
     "ClockSkew",
+    "DeniedActors",
     "Errors",
     "Expiry",
     "FakeMemory",
@@ -30,4 +35,5 @@ __all__ = [
     "RateLimits",
     "Refusals",
     "Request",
+    "TrailingList",
 ]

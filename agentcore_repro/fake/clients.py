@@ -17,8 +17,8 @@ from botocore.endpoint import Endpoint
 from botocore.exceptions import ConnectionClosedError, NoCredentialsError
 from botocore.signers import RequestSigner
 
+from .memories import REGION
 from .models import SERVICES, sharing_loader
-from .store import REGION
 from .wire import Reply
 
 _DUMMY = "fake-memory"

@@ -4,10 +4,13 @@ from bisect import bisect_left, bisect_right, insort
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from heapq import heappop, heappush
 from typing import Any
 
 from .errors import ServiceError
 from .wire import Json
+
+DAY = 86_400
 
 
 @dataclass(eq=False, slots=True)
@@ -37,8 +40,9 @@ class Session:
         self.events: OrderedDict[str, Event] = OrderedDict()  # by id, in order of arrival
         self._ids: defaultdict[str | None, list[str]] = defaultdict(list)  # sorted, by branch; None has them all
         self._forks: dict[str, tuple[str, str]] = {}  # branch -> its parent and its root event there
+        self._expiries: list[tuple[float, str]] = []  # a heap, since retention can change between two events
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event, expires: float) -> None:
         event_id, branch = event.wire["eventId"], event.wire["branch"]
         if root := branch.get("rootEventId"):
             if root not in self.events:
@@ -46,6 +50,7 @@ class Session:
             if branch["name"] not in self._ids:
                 self._forks[branch["name"]] = self.events[root].wire["branch"]["name"], root
         self.events[event_id] = event
+        heappush(self._expiries, (expires, event_id))
         for name in None, branch["name"]:
             insort(self._ids[name], event_id)
 
@@ -53,9 +58,12 @@ class Session:
         for name in None, self.events.pop(event_id).wire["branch"]["name"]:
             del self._ids[name][bisect_left(self._ids[name], event_id)]
 
-    def expire(self, arrived_by: float) -> None:
-        while self.events and (oldest := next(iter(self.events.values()))).arrived <= arrived_by:
+    def expire(self, now: float, longest_life: float) -> None:
+        while self.events and (oldest := next(iter(self.events.values()))).arrived <= now - longest_life:
             self.remove(oldest.wire["eventId"])
+        while self._expiries and self._expiries[0][0] <= now:
+            if (event_id := heappop(self._expiries)[1]) in self.events:
+                self.remove(event_id)
 
     def newest(self, count: int, before: str | None = None, branch: Json | None = None) -> list[Event]:
         """Newest first, at a cost that does not depend on the session's length."""

@@ -23,11 +23,17 @@ OPERATIONS = (
     "ListSessions",
     "BatchCreateMemoryRecords",
     "RetrieveMemoryRecords",
+    "ListMemoryRecords",
+    "GetMemoryRecord",
+    "DeleteMemoryRecord",
+    "BatchDeleteMemoryRecords",
     "CreateMemory",
     "GetMemory",
+    "UpdateMemory",
     "ListMemories",
     "DeleteMemory",
 )
+ACCOUNT_QUOTAS = {"CreateEvent": 200, "ListEvents": 200, "DeleteEvent": 20, "RetrieveMemoryRecords": 30}  # a second
 
 
 @dataclass
@@ -57,7 +63,7 @@ _RULES = {
     "rate": ("a number from 0 to 1", _number(0, 1)),
     "after": ("a whole number, 0 or more", lambda value: type(value) is int and value >= 0),
     "times": ("None or a whole number, 0 or more", lambda value: value is None or (type(value) is int and value >= 0)),
-    "text": ("text that is not empty", lambda value: isinstance(value, str) and value != ""),
+    **dict.fromkeys(["text", "pattern"], ("text that is not empty", lambda value: isinstance(value, str) and value)),
     "on": _one_of(get_args(Target)),
     "status": _one_of(list(CODES)),
     "operation": _one_of([None, *OPERATIONS]),
@@ -133,6 +139,13 @@ class Misses(Lag):
         return events if tally.random.random() < self.rate else []
 
 
+@dataclass(frozen=True)
+class TrailingList(Fault):
+    """Every list, unfiltered ones too, has an event only so many seconds after it arrived. GetEvent finds it."""
+
+    seconds: float
+
+
 class Intermittent(Fault):
     """Lets `after` matching requests through, then strikes each with probability `rate`, `times` times at most."""
 
@@ -179,6 +192,13 @@ class Refusals(Fault):
 
 
 @dataclass(frozen=True)
+class DeniedActors(Fault):
+    """Requests about an actor whose id matches this pattern, such as `agent_*`, are refused with a 403."""
+
+    pattern: str
+
+
+@dataclass(frozen=True)
 class Latency(Fault):
     """Requests wait this long, in real time, before they are applied."""
 
@@ -203,16 +223,29 @@ def quota_of(operation: str, params: Json) -> int | None:
 class RateLimits(Fault):
     """The documented quotas for each actor and session, over any one second of the fake's clock."""
 
+    def quota(self, operation: str, params: Json) -> tuple[int | None, tuple[Any, ...]]:
+        """The requests a second, and whose they are."""
+        return quota_of(operation, params), tuple(map(params.get, ("memoryId", "actorId", "sessionId")))
+
     def throttles(self, operation: str, params: Json, now: float, tally: Tally) -> bool:
-        if (quota := quota_of(operation, params)) is None:
+        quota, whose = self.quota(operation, params)
+        if quota is None:
             return False
-        admitted = tally.admitted[operation, quota, params["memoryId"], params["actorId"], params.get("sessionId")]
+        admitted = tally.admitted[operation, quota, whose]
         while admitted and admitted[0] <= now - 1:
             admitted.popleft()
         if len(admitted) == quota:
             return True
         admitted.append(now)
         return False
+
+
+@dataclass(frozen=True)
+class AccountQuotas(RateLimits):
+    """The documented quotas for a whole account, over any one second of the fake's clock."""
+
+    def quota(self, operation: str, params: Json) -> tuple[int | None, tuple[Any, ...]]:
+        return ACCOUNT_QUOTAS.get(operation), ()
 
 
 @dataclass(frozen=True)

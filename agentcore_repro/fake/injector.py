@@ -1,13 +1,28 @@
 """The faults that are active in one fake, and what they do to a request."""
 
+import math
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from itertools import count, islice
 from random import Random
 from typing import TypeVar
 
 from .errors import ServiceError
 from .events import Event, Session
-from .faults import ClockSkew, Errors, Expiry, Fault, Lag, Latency, LostReplies, RateLimits, Refusals, Tally
+from .faults import (
+    ClockSkew,
+    DeniedActors,
+    Errors,
+    Expiry,
+    Fault,
+    Lag,
+    Latency,
+    LostReplies,
+    RateLimits,
+    Refusals,
+    Tally,
+    TrailingList,
+)
 from .wire import Json
 
 F = TypeVar("F", bound=Fault)
@@ -35,8 +50,8 @@ class Injector:
     def skew(self) -> float:
         return sum(fault.seconds for fault, _ in self._each(ClockSkew))
 
-    def expiry_days(self, configured: float) -> float:
-        return min([configured, *(fault.days for fault, _ in self._each(Expiry))])
+    def expiry_days(self) -> float:
+        return min((fault.days for fault, _ in self._each(Expiry)), default=math.inf)
 
     def admit(self, operation: str, params: Json, now: float) -> None:
         """Raise the error that this request is to get, if any."""
@@ -44,6 +59,10 @@ class Injector:
             if fault.strikes(operation, tally):
                 self.effects.append(f"injected {fault.status}")
                 raise ServiceError(fault.status, f"Injected by {fault!r}")
+        for denial, _ in self._each(DeniedActors):
+            if "actorId" in params and fnmatchcase(params["actorId"], denial.pattern):
+                self.effects.append("actor denied")
+                raise ServiceError(403, f"Injected by {denial!r}")
         for refusal, _ in self._each(Refusals):
             if refusal.text in str(params.get("payload", "")):
                 self.effects.append("refused for good")
@@ -57,6 +76,15 @@ class Injector:
         if lost := any(fault.strikes(operation, tally) for fault, tally in self._each(LostReplies)):
             self.effects.append("reply lost")
         return lost
+
+    def listed(self, page: list[Event], now: float) -> list[Event]:
+        """The events on one page that any read gets to see."""
+        for trail, _ in self._each(TrailingList):
+            shown = [event for event in page if now - event.arrived >= trail.seconds]
+            if len(shown) < len(page):
+                self.effects.append(f"TrailingList hid {len(page) - len(shown)} of {len(page)}")
+            page = shown
+        return page
 
     def visible(self, matches: list[Event], session: Session, expressions: list[Json], now: float) -> list[Event]:
         """The matches on one page that a filtered read gets to see."""

@@ -4,6 +4,7 @@ import math
 import threading
 from contextlib import suppress
 from copy import deepcopy
+from random import Random
 from typing import Self
 
 import boto3
@@ -14,8 +15,10 @@ from .clock import Clock
 from .errors import ServiceError, Unsupported
 from .faults import OPERATIONS, Fault
 from .injector import Injector
+from .memories import REGION, Memories
 from .models import SERVICES, service_model
-from .store import REGION, FakeStore
+from .records import Records, unscored
+from .store import EventStore
 from .validation import validated
 from .wire import Json, Reply, Request
 
@@ -35,8 +38,17 @@ class FakeMemory:
         self.recording = True
         self._lock = threading.Lock()
         self._faults = Injector(seed)
-        self._store = FakeStore(self.clock, self._faults, seed)
-        memory = self._store.create_memory({"name": "FakeMemory", "eventExpiryDuration": 3650})
+        random = Random(seed)
+        self._memories = Memories(self.clock, random)
+        self._records = Records(self._memories, self.clock, random)
+        self._store = EventStore(self._memories, self._records, self.clock, self._faults, random)
+        self._operations = {
+            name: getattr(part, xform_name(name))
+            for part in (self._memories, self._records, self._store)
+            for name in OPERATIONS
+            if hasattr(part, xform_name(name))
+        }
+        memory = self._memories.create_memory({"name": "FakeMemory", "eventExpiryDuration": 3650})
         self.memory_id: str = memory["memory"]["id"]
         self.inject(*faults)
 
@@ -78,13 +90,30 @@ class FakeMemory:
             raise ValueError(f"score must be finite, not {score!r}")
         record = {"content": {"text": text}, "namespaces": [namespace], "timestamp": round(self.clock.now(), 3)}
         params = {"memoryId": self.memory_id, "records": [record | {"requestIdentifier": "seed"}]}
-        shape = service_model(SERVICES[0]).operation_model("BatchCreateMemoryRecords").input_shape
+        created = self._directly("BatchCreateMemoryRecords", params, score)
+        return str(created["successfulRecords"][0]["memoryRecordId"])
+
+    def add_strategy(self, namespace: str) -> None:
+        """From now on each conversational item becomes a record in this namespace, which may hold `{actorId}`."""
+        strategy = {"semanticMemoryStrategy": {"name": "Strategy", "namespaces": [namespace]}}
+        changes = {"addMemoryStrategies": [strategy]}
+        self._directly("UpdateMemory", {"memoryId": self.memory_id, "memoryStrategies": changes})
+
+    def records(self) -> list[Json]:
+        """A copy of the long-term records, oldest first. This is no request."""
+        with self._lock:
+            stored = [record for memory in self._memories.by_id.values() for record in memory.records.values()]
+        return deepcopy(list(map(unscored, stored)))
+
+    def _directly(self, operation: str, params: Json, *more: object) -> Json:
+        """Held to the service's rules, but no request: no fault strikes it."""
+        model = next(model for model in map(service_model, SERVICES) if operation in model.operation_names)
+        shape = model.operation_model(operation).input_shape
         try:
             with self._lock:
-                created = self._store.add_records(validated(params, shape), score)
+                return dict(self._operations[operation](validated(params, shape), *more))
         except ServiceError as error:
             raise ValueError(str(error)) from None
-        return str(created["successfulRecords"][0]["memoryRecordId"])
 
     # What a transport calls: it waits out `latency` in its own way, then takes the `answer`.
 
@@ -119,5 +148,5 @@ class FakeMemory:
         request.params = wire.decode(body) | in_path
         params = validated(request.params, operation.input_shape)
         self._faults.admit(operation.name, params, request.at)
-        request.response = getattr(self._store, xform_name(operation.name))(params)
+        request.response = self._operations[operation.name](params)
         request.status = operation.http["responseCode"]

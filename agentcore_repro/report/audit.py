@@ -7,8 +7,9 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from ..audit import Audit, Finding, audit, read_file, read_service
-from ..audit.restores import Restore, upstream_version
+from ..audit.log import Restore
 from ..audit.sample import sample
+from ..audit.upstream import upstream_version
 from ..errors import UsageError
 from ..manager.records import AGENT, SESSION, MessageRecord, Record, StateRecord
 from . import plots, words
@@ -25,6 +26,7 @@ MEANINGS = {
     "batched-state": "of several states in one event, affected releases restore the oldest",
     "duplicate-message": "a message is stored twice",
     "misordered-message": "messages are not stored in the order in which they were said",
+    "overlapping-turns": "two turns ran at once",
     "mixed-agents": "several agents share one history",
     "foreign-event": "another program wrote to the session",
     "unfinished-redaction": "redacted text is still stored",
@@ -60,11 +62,12 @@ def findings(result: Audit, is_sample: bool) -> Findings:
     session, table = result.session, rows(result)
     size = words.count(len(session.events), "event")
     lines = [f"**Session {code(session.session_id)} is {result.verdict}.** It has {size}."]
-    for (is_damage, kind), some in table.groupby(["is_damage", "kind"], sort=False):
+    for (level, kind), some in table.groupby(["level", "kind"], sort=False):
         first = some.iloc[0]
         more = f", and {len(some) - 1:,} more" * (len(some) > 1)
-        label = "Damage" if is_damage else "Warning"
-        lines.append(f"{label} at event {first['number']}{more}: {MEANINGS[str(kind)]} ({code(kind)}).")
+        lines.append(
+            f"{str(level).capitalize()} at event {first['number']}{more}: {MEANINGS[str(kind)]} ({code(kind)})."
+        )
     numbers = _numbers(result)
     for agent in result.agents:
         if good := agent.last_good_event_id:
@@ -75,7 +78,9 @@ def findings(result: Audit, is_sample: bool) -> Findings:
 def rows(result: Audit) -> pd.DataFrame:
     """A row a finding. `number` counts events from the oldest."""
     table = pd.DataFrame(map(asdict, result.findings), columns=[field.name for field in fields(Finding)])
-    return table.assign(number=table["event_id"].map(_numbers(result)))
+    return table.assign(
+        level=[finding.level for finding in result.findings], number=table["event_id"].map(_numbers(result))
+    )
 
 
 def details(result: Audit) -> Table:
@@ -85,7 +90,7 @@ def details(result: Audit) -> Table:
             "Event": row["number"],
             "Time (UTC)": times[row["event_id"]],
             "Event id": row["event_id"],
-            "Finding": f"✗ {row['kind']}" if row["is_damage"] else f"warning: {row['kind']}",
+            "Finding": f"✗ {row['kind']}" if row["level"] == "damage" else f"{row['level']}: {row['kind']}",
             "What happened": row["detail"],
         }
         for row in rows(result).head(SHOWN).to_dict("records")

@@ -1,5 +1,6 @@
 """The live report: what a real memory does, beside what the fake assumes."""
 
+import logging
 import sys
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -47,6 +48,7 @@ def run(memory_id: str, region: str, gaps: list[Any], rate: float, **options: An
         gaps = [float(gap) for gap in gaps]  # an empty default gives `-p` no type to read them as
     except ValueError:
         raise UsageError(f"the parameter gaps takes numbers, not {gaps!r}") from None
+    logging.getLogger("bedrock_agentcore").addHandler(logging.NullHandler())  # the rows say what went wrong
     with nullcontext() if memory_id else on_loopback(FakeMemory(PRACTICE_MISSES)) as fake:
         if fake:
             plan = Plan(fake.memory_id, gaps=gaps or PRACTICE_GAPS, rate=PRACTICE_RATE, **options)

@@ -87,6 +87,12 @@ def broken_state():
         (lambda: '["é", 1]'.encode("cp1252"), "UTF-8"),
         (lambda: "[" * 100_000, "nests too deep"),
         (broken_state, "malformed"),
+        (lambda: dump(timed(lambda t: "9999-12-31T23:59:59-08:00")), "between the years"),
+        (
+            lambda: dump(hit()).replace(f'created_at\\": \\"{datetime.now(UTC).year}', 'created_at\\": \\"0000'),
+            "malformed",
+        ),
+        (lambda: json.dumps([{}] * 1000), "event 1: eventId"),
     ],
 )
 def test_an_unreadable_file_gets_its_cause(run, content, cause):

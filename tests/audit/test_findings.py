@@ -1,5 +1,6 @@
 import json
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 from audit.sessions import audited, damage, played, written
@@ -11,7 +12,22 @@ from strands.types.session import SessionAgent
 
 from agentcore_repro import FixedSessionManager
 from agentcore_repro.fake import Errors, Expiry, Misses
-from agentcore_repro.scenarios import Approve, Crash, Heal, Inject, Restart, Say, Scenario, Wait, agents, play
+from agentcore_repro.scenarios import (
+    Approve,
+    Crash,
+    Heal,
+    Inject,
+    Overlap,
+    Restart,
+    Say,
+    Scenario,
+    Switch,
+    Wait,
+    agents,
+    managers,
+    play,
+)
+from agentcore_repro.scenarios.search import generate
 from agentcore_repro.scenarios.stage import FakeStage
 from agentcore_repro.scenarios.steps import Image
 
@@ -157,3 +173,58 @@ def test_the_restores_are_those_of_real_agents(lapse):
         assert (agent.messages, agent.state) == (agents.view(restore.messages), restore.saved.state)
     assert len(told.ours.messages) == 4
     assert len(told.upstream.messages) == (0 if lapse else 4)
+
+
+def test_no_session_that_our_manager_wrote_in_a_generated_scenario_is_damaged():
+    sessions = [(scenario, written(scenario, "fixed")) for scenario in generate(40, seed=3)]
+    assert [scenario for scenario, events in sessions if events and damage(events)] == []
+    assert sum(bool(events) for _, events in sessions) > 20
+
+
+@pytest.mark.parametrize("batch_size", [1, 10])
+def test_two_of_our_managers_that_take_turns_leave_no_finding(batch_size):
+    steps = [step for turn in range(12) for step in (Switch(turn % 2), Say(edit="undo" if turn == 5 else None))]
+    findings = audited(written(Scenario(steps, batch_size), "fixed")).findings
+    assert {finding.kind for finding in findings} <= {"wrong-restore"}  # a rollback would not know of the undo
+
+
+@pytest.mark.parametrize("tools", [(), ("lookup",)])
+@pytest.mark.parametrize(("manager", "level"), [("upstream", "damage"), ("fixed", "warning")])
+def test_two_turns_at_once_are_found(manager, level, tools):
+    findings = audited(written(Scenario([Say(), Overlap(tools)], count=False), manager)).findings
+    assert [finding.level for finding in findings if finding.kind == "overlapping-turns"] == [level]
+
+
+def test_a_failed_turn_is_no_overlap():
+    assert damage(written(Scenario([Say(fails=True), Say(tools=("lookup",)), Say()]))) == set()
+
+
+def test_state_that_an_idle_agents_close_blanked_is_damage():
+    stage = FakeStage()
+    scenario = Scenario([], batch_size=10, count=False)
+    with stage:
+        new_manager = managers.factory(AgentCoreMemorySessionManager, scenario, stage)
+        with new_manager() as idle:
+            agents.new_agent(scenario, "default", idle)
+            with new_manager() as busy:
+                agent = agents.new_agent(scenario, "default", busy)
+                agent.state.set("cart", ["tea"])
+                busy.sync_agent(agent)
+    by_version_0_1 = json.loads(Path(__file__).with_name("idle-format-1.json").read_text())
+    assert "reset-state" in damage(stage.events()) & damage(by_version_0_1)
+
+
+@pytest.mark.parametrize(
+    "blob", ["A note.", '{"agentcore_repro": 1, "messages": 5}', '{"agentcore_repro": 2, "id": 5}']
+)
+def test_another_programs_events_are_no_damage(blob):
+    ours = written(Scenario([Say()]), "fixed")
+    said = {"conversational": {"role": "USER", "content": {"text": "Hello."}}}
+    others = [
+        {"eventId": f"{number}#0", "eventTimestamp": number, "payload": [item], "actorId": "actor"}
+        for number, item in enumerate([{"blob": blob}, said], 1)
+    ]
+    alone = audited(others)
+    assert (alone.verdict, alone.findings, alone.agents) == ("not a Strands session", [], [])
+    among_ours = audited([ours[0] | each for each in others] + ours)
+    assert among_ours.verdict == "healthy" and len(among_ours.agents[0].ours.messages) == 4

@@ -1,4 +1,6 @@
+import gc
 import re
+import tracemalloc
 from datetime import UTC, datetime
 
 import pytest
@@ -92,7 +94,7 @@ def test_a_repeated_token_returns_the_first_event_even_once_deleted(caller):
     first = caller.write("first", clientToken="t")
     assert caller.write("second", clientToken="t") == first
     caller.delete(first)
-    assert caller.write("third", clientToken="t") == first
+    assert caller.write("third", clientToken="t") == first | {"payload": []}
     assert caller.fake.events() == []
 
 
@@ -160,3 +162,26 @@ def test_every_request_is_recorded_but_the_ground_truth_is_none(caller):
     assert 0 < write.sent_bytes < write.received_bytes
     assert (read.operation, read.status, read.params) == ("ListEvents", 400, caller.ids | {"maxResults": 101})
     assert 7200 < read.at - write.at < 7300
+
+
+def test_an_event_keeps_the_retention_that_it_was_written_under(caller):
+    control = caller.fake.boto_session().client("bedrock-agentcore-control")
+    for days in (10, 3, 30):
+        control.update_memory(memoryId=caller.fake.memory_id, eventExpiryDuration=days)
+        caller.write(f"{days} days")
+    caller.fake.clock.advance(4 * 86_400)
+    assert blobs(caller.all()) == ["30 days", "10 days"]
+    caller.fake.clock.advance(7 * 86_400)
+    assert blobs(caller.all()) == ["30 days"]
+
+
+def test_a_deleted_event_is_freed(caller):
+    caller.fake.recording = False
+    caller.delete(caller.write())  # botocore loads what it needs
+    tracemalloc.start()
+    for _ in range(10):
+        caller.delete(caller.write("x" * 1_000_000))
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 3_000_000

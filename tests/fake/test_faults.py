@@ -10,7 +10,9 @@ from fake.caller import Caller, blobs, refusal, said
 
 import agentcore_repro.fake
 from agentcore_repro.fake import (
+    AccountQuotas,
     ClockSkew,
+    DeniedActors,
     Errors,
     Expiry,
     FakeMemory,
@@ -21,6 +23,7 @@ from agentcore_repro.fake import (
     Misses,
     RateLimits,
     Refusals,
+    TrailingList,
 )
 
 DAY = 86_400
@@ -216,3 +219,40 @@ def test_other_misuse():
         FakeMemory(Misses)
     with pytest.raises(ValueError, match="only moves ahead"):
         FakeMemory().clock.advance(-1)
+
+
+def test_a_trailing_list_hides_new_events_from_every_list_but_not_from_a_get():
+    caller = Caller(TrailingList(30))
+    caller.write("old")
+    caller.fake.clock.advance(30)
+    new = caller.write("new", marker="AGENT")
+    assert blobs(caller.all(maxResults=1)) == ["old"] and caller.markers("AGENT") == []
+    assert caller.fake.requests[-1].fault == "TrailingList hid 1 of 2"
+    assert caller.client.get_event(**caller.ids, eventId=new["eventId"])["event"]["payload"] == new["payload"]
+    caller.fake.clock.advance(30)
+    assert blobs(caller.all()) == ["new", "old"]
+
+
+def test_only_the_denied_actors_are_refused():
+    caller = Caller(DeniedActors("agent_*"))
+    assert refusal(caller.page, actorId="agent_default")[:2] == (403, "AccessDeniedException")
+    assert refusal(caller.write, actorId="agent_default")[0] == 403
+    caller.write(actorId="my_agent_1")
+    assert len(caller.client.list_actors(memoryId=caller.fake.memory_id)["actorSummaries"]) == 1
+
+
+def test_the_accounts_quotas_span_sessions(monkeypatch):
+    caller = Caller(AccountQuotas())
+    events = [caller.write(sessionId=f"s{number}") for number in range(21)]
+    now = caller.fake.clock.now()
+    monkeypatch.setattr(caller.fake.clock, "now", lambda: now)
+
+    def delete(event):
+        caller.client.delete_event(**caller.ids | {key: event[key] for key in ("sessionId", "eventId")})
+
+    for event in events[:20]:
+        delete(event)
+    assert refusal(delete, events[20])[0] == 429
+    monkeypatch.undo()
+    caller.fake.clock.advance(1)
+    delete(events[20])

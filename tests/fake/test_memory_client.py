@@ -39,8 +39,13 @@ def test_a_memory_from_creation_to_deletion(client, fake):
     fake.clock.advance(3 * 86_400)
     assert client.list_events(memory["id"], "ann", "s") == []
 
-    status, _, message = refusal(client.add_summary_strategy, memory["id"], "summaries")
-    assert status == 501 and message.startswith("UpdateMemory is not implemented")
+    client.add_summary_strategy_and_wait(memory["id"], "summaries")
+    facts, summaries = (strategy["strategyId"] for strategy in client.get_memory_strategies(memory["id"]))
+    client.modify_strategy(memory["id"], summaries, description="Short.", namespaces=["/short/{actorId}/"])
+    client.delete_strategy(memory["id"], facts)
+    [left] = client.get_memory_strategies(memory["id"])
+    assert (left["type"], left["description"], left["namespaces"]) == ("SUMMARIZATION", "Short.", ["/short/{actorId}/"])
+    assert refusal(client.delete_strategy, memory["id"], facts)[0] == 404
     client.delete_memory_and_wait(memory["id"])
     assert refusal(client.list_events, memory["id"], "ann", "s")[0] == 404
 

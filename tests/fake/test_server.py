@@ -122,7 +122,7 @@ def test_the_command_serves_with_faults_until_stopped(stop):
 @pytest.mark.parametrize(
     ("option", "value", "message"),
     [
-        ("--fault", "Lag(3)", "unknown fault 'Lag'; choose from"),
+        ("--fault", "Lag(3)", "unknown fault 'Lag'; did you mean FixedLag"),
         ("--fault", "Misses(2)", "rate must be a number from 0 to 1"),
         ("--fault", "FixedLag", "write it as FixedLag(seconds, on='both')"),
         ("--fault", "FixedLag(3", "cannot read"),
