@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: reports atlas test lint lab
+.PHONY: reports atlas test quick lint lab
 
 reports: $(READY)  ## the default notebooks, on the default SDK pairs
 	$(BIN)/agentcore-repro run $(ARGS)
@@ -12,6 +12,9 @@ atlas: $(READY)  ## the whole catalog on every release
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+quick: $(READY)  ## the tests that need no package index
+	$(BIN)/pytest -n 2 --dist loadfile -m "not index" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -23,6 +26,5 @@ lab: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

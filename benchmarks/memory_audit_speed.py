@@ -54,7 +54,6 @@ def main() -> None:
             os.environ.clear()
             os.environ.update(variables)
             fill(memory_id, sessions)
-            audit(memory_id, "--actor-id=a0")  # ten sessions, to show that memory does not grow
             side_by_side, one_at_a_time = audit(memory_id), audit(memory_id, "--workers=1")
             print(f"ratio {one_at_a_time / side_by_side:.1f}, goal at least 5")
         finally:

@@ -54,20 +54,17 @@ def _interleaved(messages: list[MessageRecord]) -> Iterator[Finding]:
 
 
 def _kept_apart(messages: list[MessageRecord]) -> Iterator[Finding]:
-    """Two of our turns that followed the same message, and of which one began before the other was stored."""
-    turns: dict[str, list[MessageRecord]] = {}
+    """One of our turns that is stored after a turn that began later. Format 1's are dated by their events."""
+    latest: dict[str | None, MessageRecord] = {}  # by agent
+    found: set[str] = set()
     for record in messages:
-        turns.setdefault(record.id.turn, []).append(record)
-    followers: dict[tuple[str | None, str | None], list[MessageRecord]] = {}
-    for turn in sorted(turns.values(), key=lambda turn: turn[0].id):
-        first = turn[0]
-        if "old_id" in first.note:  # format 1 names no turns
-            continue
-        place = first.agent_id, first.note.get("after")
-        if (other := followers.get(place)) and first.id.began < other[-1].time:
-            detail = f"began while the turn of {id_of(other[0])} was under way; both are kept whole"
-            yield Finding("overlapping-turns", id_of(first), detail, False, first.agent_id)
-        followers[place] = turn
+        later = latest.setdefault(record.agent_id, record)
+        if record.id.began >= later.id.began:
+            latest[record.agent_id] = record
+        elif record.id.turn not in found:
+            found.add(record.id.turn)
+            detail = f"is of a turn that was still under way when that of {id_of(later)} began; both are kept whole"
+            yield Finding("overlapping-turns", id_of(record), detail, False, record.agent_id)
 
 
 def _is_prompt(record: MessageRecord) -> bool:

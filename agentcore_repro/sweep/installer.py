@@ -1,9 +1,11 @@
 """The only callers of uv and pip."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from subprocess import PIPE
 
@@ -23,7 +25,7 @@ class Unsatisfiable(InstallError):
 
 
 def uv(*arguments: str | Path, stdin: str = "") -> str:
-    return _run("uv", [find_uv_bin(), "--quiet", "--color=never", *arguments], stdin)
+    return _run("uv", [find_uv_bin(), "--quiet", "--color=never", *arguments], stdin, _pips_index() | os.environ)
 
 
 def index_versions(package: str) -> list[str]:
@@ -32,9 +34,18 @@ def index_versions(package: str) -> list[str]:
     return list(json.loads(_run("pip", command))["versions"])
 
 
-def _run(tool: str, command: Sequence[str | Path], stdin: str = "") -> str:
+@cache
+def _pips_index() -> dict[str, str]:
+    """uv reads none of pip's settings, and would pass by a mirror that is set up for pip alone."""
+    listed = _run("pip", [sys.executable, "-m", "pip", "config", "list"])
+    urls = dict(re.findall(r"^(\S+)\.index-url='(.+)'$", listed, re.MULTILINE))
+    url = urls.get(":env:") or urls.get("install") or urls.get("global")
+    return {"UV_DEFAULT_INDEX": url} if url and "UV_INDEX_URL" not in os.environ else {}
+
+
+def _run(tool: str, command: Sequence[str | Path], stdin: str = "", variables: dict[str, str] | None = None) -> str:
     # Away from the user's project, whose own uv overrides must not shape our environments.
-    with child(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=cache_folder("")) as process:
+    with child(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=cache_folder(""), env=variables) as process:
         output, complaint = process.communicate(stdin)
     if process.returncode == 0:
         return output
