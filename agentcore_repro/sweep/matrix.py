@@ -122,6 +122,8 @@ def trace(case: Choice | Any, sdk: str | None = None, manager: str | None = None
     with ExitStack() as stack:
         where = stack.enter_context(prepare(*targets))[0].sdk if targets else resolve_one(sdk or DEFAULT_SDKS[-1])
         [played] = run_jobs([Job(where, manager or "upstream", trial, whole=True)])
+    if targets:
+        played["facts"]["targets"] = targets
     return played | {"steps": list(map(repr, trial.scenario.steps))}
 
 

@@ -44,6 +44,7 @@ def mine(tmp_path, monkeypatch):
         sys.modules.pop(name, None)
 
 
+@pytest.mark.index
 def test_a_row_from_a_file_leads_to_its_run_and_to_a_page(tmp_path):
     write_results(sweep(MISSED, SDK, "upstream", progress=False), tmp_path / "rows.csv")
     run = trace(read_results(tmp_path / "rows.csv").iloc[0])
@@ -95,6 +96,7 @@ def test_edited_code_is_played_as_it_is_now(mine):
         assert bool(play(Scenario([Say()]), "mine:Mine").differences) != keeps
 
 
+@pytest.mark.index
 def test_finished_rows_outlive_the_kernel_but_not_an_edit(mine):
     def in_a_new_kernel():
         Path("ran").unlink(missing_ok=True)
@@ -107,6 +109,7 @@ def test_finished_rows_outlive_the_kernel_but_not_an_edit(mine):
     assert in_a_new_kernel() == ("fail", True)
 
 
+@pytest.mark.index
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -138,6 +141,7 @@ def test_a_dump_with_several_sessions_names_them(tmp_path):
         audit.examine(str(tmp_path / "dump.json"))
 
 
+@pytest.mark.index
 def test_every_strands_release_at_a_boundary_is_run(monkeypatch):
     """On an index with few releases. The SDK's came out beside Strands 1.56.0 and 1.58.1."""
     index = {"bedrock-agentcore": ["1.23.1", "1.24.1"], "strands-agents": ["1.56.0", "1.57.1", "1.58.1"]}

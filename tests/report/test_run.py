@@ -21,6 +21,7 @@ CHECKOUT = Path(__file__).parents[2]
 SHIPPED = sorted(path.stem for path in (CHECKOUT / "notebooks").glob("*.ipynb"))
 
 
+@pytest.mark.index
 def test_a_bugs_report_stands_alone(tmp_path):
     options = ["-p", "sdks", "1.24.1/1.58.1", "-p", "managers", "upstream,fixed", "-p", "gaps", "0"]
     options += ["-p", "batch_sizes", "10", "-p", "seed", "0"]
@@ -45,6 +46,7 @@ def test_a_bugs_report_stands_alone(tmp_path):
     assert dict(zip(counts["manager"], counts["restored"], strict=True)) == {"upstream": 8, "fixed": 6}
 
 
+@pytest.mark.index
 def test_the_wheel_has_the_notebooks_and_runs_a_rows_script(tmp_path):
     assert main(["run", "scenario", "-p", "sdks", "1.24.0/1.58.0", "-p", "batch_sizes", "10", f"--out={tmp_path}"]) == 0
     script, uv = tmp_path / "scenario.repro.py", find_uv_bin()

@@ -32,6 +32,7 @@ def run(name, folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
+@pytest.mark.index
 @pytest.mark.parametrize("name", SYMPTOMS)
 def test_a_script_fails_on_its_bug_and_passes_with_a_fix(name, tmp_path):
     script = notebooks.FOLDER / f"{name}.repro.py"

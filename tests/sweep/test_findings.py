@@ -10,6 +10,8 @@ from agentcore_repro.sweep.jobs import Job
 from agentcore_repro.sweep.releases import resolve
 from agentcore_repro.sweep.results import to_frame
 
+pytestmark = pytest.mark.index
+
 # The cases that the findings are about; `make reports` runs all of them.
 TRIALS = [
     *choose(["lost-history/fixed-lag"], 150, 1),

@@ -21,6 +21,7 @@ check(forgets, neighbour.Manager)
 """.replace("\n", "\r\n")
 
 
+@pytest.mark.index
 def test_a_value_is_swept_with_its_history_and_traced():
     results = sweep([COUNTING], [OLD, NEW], progress=False)
     assert results[["manager", "batch_size", "verdict"]].to_numpy().tolist() == [
@@ -32,6 +33,7 @@ def test_a_value_is_swept_with_its_history_and_traced():
     assert traced["detail"] == results["detail"][0] and traced["differences"][0]["kind"] == "state"
 
 
+@pytest.mark.index
 def test_a_new_bug_runs_at_the_gaps_and_batch_sizes_that_are_asked_for():
     lagging = Scenario([Say(), Inject(FixedLag(300))], count=False)
     bug = Bug("mine", "Forgets", {"lag": Case("A lag of 300 s", lagging)}, symptom=[Kind.LOST])
@@ -41,6 +43,7 @@ def test_a_new_bug_runs_at_the_gaps_and_batch_sizes_that_are_asked_for():
     ]
 
 
+@pytest.mark.index
 def test_a_file_is_verified_swept_and_reported(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("neighbour.py").write_text("Manager = None")

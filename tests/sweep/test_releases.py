@@ -9,6 +9,8 @@ from agentcore_repro.errors import UsageError
 from agentcore_repro.sweep import environment
 from agentcore_repro.sweep.releases import resolve
 
+pytestmark = pytest.mark.index
+
 VERSIONS = "from importlib.metadata import version as v; print(v('bedrock-agentcore'), v('strands-agents'), sep='/')"
 
 

@@ -45,6 +45,7 @@ def apply_the_one_line_fix(checkout):
     (checkout / MANAGER).write_text(source.replace(f"{read}[0]", f"{read}[-1]"))
 
 
+@pytest.mark.index
 def test_the_one_line_fix_passes_its_own_scenario_and_no_earlier_row_is_reused(checkout, tmp_path):
     before = verify(checkout, "stale-state", journal=tmp_path / "journal")
     assert before.exit_code == 1 and set(before.table["change"]) == {"leaves", "keeps"}
@@ -56,6 +57,7 @@ def test_the_one_line_fix_passes_its_own_scenario_and_no_earlier_row_is_reused(c
     assert after.baseline == "the released SDK (bedrock-agentcore 1.24.0, strands-agents 1.57.1)"
 
 
+@pytest.mark.index
 @pytest.mark.parametrize("form", ["wheel", "git"])
 def test_a_wheel_and_a_git_ref_are_judged_like_a_checkout(checkout, tmp_path, capsys, form):
     def git(*arguments):
@@ -88,6 +90,7 @@ def test_a_wheel_and_a_git_ref_are_judged_like_a_checkout(checkout, tmp_path, ca
     assert suite.find("*/failure").get("message") in printed
 
 
+@pytest.mark.index
 def test_a_version_is_held_against_the_release_before_it():
     result = verify("1.24.2", "text/cjk")
     assert "bedrock-agentcore 1.24.2" in result.candidate and "bedrock-agentcore 1.24.1" in result.baseline
@@ -101,6 +104,7 @@ def test_a_class_that_patches_the_sdk_breaks_only_itself(rig):
     assert result.exit_code == 1 and set(result.table["change"]) == {"breaks"}
 
 
+@pytest.mark.index
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -122,6 +126,7 @@ def test_what_cannot_run_exits_with_2_and_says_why(rig, capsys, arguments, cause
     assert cause in "".join(capsys.readouterr())
 
 
+@pytest.mark.index
 def test_a_gate_holds_a_checkout_to_its_base_branch(checkout, tmp_path, capsys):
     base = shutil.copytree(checkout, tmp_path / "base")
     apply_the_one_line_fix(base)
@@ -137,6 +142,7 @@ def test_a_wheel_of_something_else_is_refused(rig, capsys):
     assert len(capsys.readouterr().err.splitlines()) == 1
 
 
+@pytest.mark.index
 def test_with_no_target_the_users_own_sdk_is_checked_on_the_base_install(tmp_path):
     code = "import sys, agentcore_repro.cli as cli; sys.exit(cli.main(['verify', 'text/cjk']))"
     done = run_on_base_install("1.24.0/1.58.0", code, tmp_path)
@@ -145,6 +151,7 @@ def test_with_no_target_the_users_own_sdk_is_checked_on_the_base_install(tmp_pat
     assert "Fails:\n  text" in done.stdout
 
 
+@pytest.mark.index
 def test_the_search_finds_the_stale_state_bug_without_the_catalog(tmp_path, capsys):
     assert main(["verify", "1.24.0", "--search=50", "--search-all", f"--junit={tmp_path / 'junit.xml'}"]) == 1
     code = ElementTree.parse(tmp_path / "junit.xml").find("*/*/failure").text

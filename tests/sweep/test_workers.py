@@ -18,6 +18,8 @@ import agentcore_repro
 from agentcore_repro.cli import main
 from agentcore_repro.sweep import read_results, sweep
 
+pytestmark = pytest.mark.index
+
 SDK = "1.24.0/1.58.0"
 CLI = [sys.executable, "-c", "import sys, agentcore_repro.cli as cli; sys.exit(cli.main())"]
 CASES = [f"stale-state/{case}" for case in ("counter", "window", "interrupt", "overflow")]
