@@ -43,7 +43,9 @@ def ranges(releases: Releases) -> Table:
             lines.append({"Scenario": scenario, "Case": case, "Releases": brief, "Only": setting})
     if not lines:
         return Table(pd.DataFrame(), words.NO_FAILURE)
-    return Table(_merged(pd.DataFrame(lines)), f"The releases on which each symptom shows. {words.TRACE}")
+    return Table(
+        _merged(pd.DataFrame(lines)), f"The releases on which the SDK's manager shows each symptom. {words.TRACE}"
+    )
 
 
 def causes(releases: Releases) -> Table:

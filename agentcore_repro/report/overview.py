@@ -29,12 +29,14 @@ def findings(releases: Releases, newest: pd.DataFrame, scenarios: Choices = None
     bugs = trials.bugs_of([*releases.results["scenario"], *newest["scenario"]], scenarios)
     defects = rows.decided(rows.where(releases.line, pair=releases.newest, **{"class": CaseClass.DEFECT}))
     which = "newest pair of releases" if releases.is_complete else "newest pair tried"
+    shown, tried = rows.affected(defects)["scenario"].nunique(), defects["scenario"].nunique()
     lines = [
-        f"**Am I affected?** On the {which}, {words.release(releases.newest)}, the SDK's manager shows "
-        f"{rows.affected(defects)['scenario'].nunique()} of the {words.count(defects['scenario'].nunique(), 'defect')} "
-        f"below. Each needs its trigger, and some a setting. {code('agentcore-repro verify')} tries them on the "
-        "releases that you have installed."
+        f"**Am I affected?** On the {which}, {words.release(releases.newest)}, the SDK's manager shows {shown} of the "
+        f"{words.count(tried, 'defect')} below. Each needs its trigger, and some a setting. "
+        f"{code('agentcore-repro verify')} tries them on the releases that you have installed."
     ]
+    if not tried:
+        lines = ["No defect was tried on the SDK's manager.", *words.not_run(releases.line)]
     for name, bug in bugs.items():
         if fixed_in := releases.of(scenario=name).fixed_in:
             lines.append(f"**Upgrade** to {fixed_in} or later to be rid of this one: {plain(bug.title)}.")

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from packaging.version import Version
 
+from ..errors import UsageError
 from ..scenarios import trials
 from ..scenarios.bugs import Bug
 from ..scenarios.rows import Row
@@ -72,7 +73,7 @@ class Releases:
     def __str__(self) -> str:
         """In Markdown."""
         if rows.decided(self.line).empty:
-            return words.NOTHING_RAN
+            return " ".join(words.not_run(self.line))
         sentences = [f"It shows on {self._affected}."]
         if self.fixed_in:
             sentences.append(f"**{'Fixed in' if self.is_complete else 'It passes on'} {self.fixed_in}: upgrade.**")
@@ -110,6 +111,8 @@ def sweep_releases(scenarios: Choices, sdks: Iterable[str] | None = None) -> Rel
 def sweep_cases(scenarios: Choices, sdks: Iterable[str] | None, seed: int = 0, **settings: Any) -> Releases:
     """As `sweep` with upstream's manager. On every release, it also finds the package behind each boundary."""
     sdks = trials.listed(sdks) or ["all"]
+    if not trials.choose(scenarios, classes=settings.get("classes")):
+        raise UsageError("these scenarios have no defect to date")
     if "all" not in sdks:
         results = handover.sweep(scenarios, sdks, "upstream", seed=seed, **settings)
         return Releases(rows.public(results, scenarios), is_complete=False)

@@ -38,7 +38,7 @@ def sequence_diagram(run: Run) -> Plot:
     axes.text(1, -0.2, "AgentCore Memory", weight="bold", ha="right")
     axes.set(xlim=(-0.01, 1.01), ylim=(y + 0.6, -1))
     axes.set_axis_off()
-    figure.set_figheight(0.27 * (y + 2))
+    figure.set_size_inches(4.4, 0.25 * (y + 2))
     some = f"The first {MOST} of {len(made)}" if len(made) > MOST else "The"
     return Plot(figure, f"{some} requests of one run, on {words.release(pair_of(run.row))}.")
 
@@ -60,10 +60,10 @@ def _arrow(axes: Axes, y: float, label: str, is_reply: bool, colour: str = "#1c2
     style = {"arrowstyle": "-|>", "color": colour, "linestyle": "--" if is_reply else "-", "shrinkA": 0, "shrinkB": 0}
     axes.annotate("", (head, y), (tail, y), arrowprops=style)
     x, side = (0.98, "right") if is_reply else (0.02, "left")
-    axes.text(x, y - 0.18, shorten(label, 68, placeholder=" …"), ha=side, color=colour, fontsize=9.5, parse_math=False)
+    axes.text(x, y - 0.18, shorten(label, 58, placeholder=" …"), ha=side, color=colour, fontsize=9.5, parse_math=False)
 
 
 def _band(axes: Axes, y: float, text: str, colour: str) -> None:
     axes.axhspan(y - 0.4, y + 0.4, color=colour, zorder=1)
-    label = shorten(text, 56, placeholder=" …")
+    label = shorten(text, 46, placeholder=" …")
     axes.text(0.5, y, label, ha="center", va="center", weight="bold", fontsize=10, parse_math=False)

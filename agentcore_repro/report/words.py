@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..scenarios.bugs import Bug
 from ..scenarios.rows import Row, case_label
+from ..scenarios.trials import OWN
 from ..sweep.interpreters import AGENTCORE
 from ..sweep.pairs import pair_of, sides
 from . import rows
@@ -22,7 +23,6 @@ CLASSES = (
     "A defect is what the SDK gets wrong, a control what it gets right, a limit what it documents or fails loudly, "
     "and a promise is a stricter one of FixedSessionManager."
 )
-COUNTED = "The SDK's limits and our stricter promises count only against FixedSessionManager."
 TRACE = "In a notebook, trace(row) shows the run behind any row of the CSV file."
 NO_FAILURE = "No run failed, so there is none to show."
 NOTHING_RAN = "No run reached a verdict, so there is nothing to show."
@@ -117,7 +117,7 @@ def affected(results: pd.DataFrame) -> str:
 
 
 def case_in(row: Row) -> str:
-    return f"{row['scenario']} ({case_label(row)})"
+    return f"{'the scenario' if row['scenario'] == OWN else row['scenario']} ({case_label(row)})"
 
 
 def run_of(row: Row) -> str:

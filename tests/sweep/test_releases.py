@@ -1,6 +1,10 @@
+import os
+import socket
 import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import pytest
 from packaging.version import Version
@@ -51,3 +55,13 @@ def test_processes_that_want_one_environment_at_once_share_it(tmp_path, monkeypa
     assert installed(python) == "1.24.0/1.58.0"
     assert list((tmp_path / "environments").iterdir()) == [python.parents[1]]
     assert not list((tmp_path / "scratch").iterdir())
+
+
+def test_uv_is_sent_to_a_mirror_that_only_pip_knows(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        mirror = f"http://127.0.0.1:{closed.getsockname()[1]}/simple"
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
+    variables |= {"PIP_INDEX_URL": mirror, "AGENTCORE_REPRO_CACHE": str(tmp_path), "UV_HTTP_RETRIES": "0"}
+    command = [Path(sys.executable).with_name("agentcore-repro"), "sweep", "text/cjk", "--sdk=latest"]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert done.returncode == 2 and mirror in done.stderr
