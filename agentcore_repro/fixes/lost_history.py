@@ -30,7 +30,8 @@ class UnfilteredSessionManager(AgentCoreMemorySessionManager):
         try:
             for event in pages.paginate(**where, includePayloads=True, maxResults=100).search("events"):
                 if event.get("metadata") == {key: {"stringValue": value} for key, value in labels.items()}:
-                    return json.loads(event["payload"][-1]["blob"])
+                    batch = [json.loads(item["blob"]) for item in event["payload"]]
+                    return sorted(batch, key=lambda marker: marker["updated_at"])[-1]
         except Exception as error:  # a failed read must not look like a new session either
             raise SessionException(f"Failed to read the session: {error}") from error
         return None

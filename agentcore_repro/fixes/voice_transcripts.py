@@ -16,12 +16,15 @@ class VoiceSessionManager(AgentCoreMemorySessionManager):
         super().__init__(*args, **kwargs)
 
     def register_hooks(self, registry: HookRegistry, **kwargs: Any) -> None:
-        def run(work: Any, *args: Any) -> Any:
-            return asyncio.to_thread(work, *args) if self.config.async_mode else work(*args)
+        async def store(event: Any) -> None:
+            if self.config.async_mode:
+                await asyncio.to_thread(self._on_event, event)
+            else:
+                self._on_event(event)
 
         super().register_hooks(registry, **kwargs)
-        registry.add_callback(MessageUpdatedEvent, lambda event: run(self._fill_in, event))
-        registry.add_callback(BidiAgentStopEvent, lambda event: run(self._store, True))
+        registry.add_callback(MessageUpdatedEvent, store)
+        registry.add_callback(BidiAgentStopEvent, store)
 
     def append_message(self, message: Any, agent: Any, **kwargs: Any) -> None:
         with self._waiting_lock:
@@ -32,12 +35,12 @@ class VoiceSessionManager(AgentCoreMemorySessionManager):
         self._store(is_over=True)
         super().close()
 
-    def _fill_in(self, event: MessageUpdatedEvent) -> None:
+    def _on_event(self, event: MessageUpdatedEvent | BidiAgentStopEvent) -> None:
         with self._waiting_lock:
             for index, (message, agent) in enumerate(self._waiting):
-                if message.get("tracking_id") == event.tracking_id:
+                if isinstance(event, MessageUpdatedEvent) and message.get("tracking_id") == event.tracking_id:
                     self._waiting[index] = event.message, agent
-            self._store()
+            self._store(is_over=isinstance(event, BidiAgentStopEvent))
 
     def _store(self, is_over: bool = False) -> None:
         with self._waiting_lock:

@@ -7,6 +7,7 @@ from bedrock_agentcore.memory.integrations.strands.session_manager import AgentC
 from strands.types.session import Session, SessionMessage
 
 from agentcore_repro.fixes.lost_history import UnfilteredSessionManager as Unfiltered
+from agentcore_repro.fixes.stale_state import NewestStateSessionManager as NewestState
 from agentcore_repro.fixes.voice_transcripts import VoiceSessionManager as Voice
 
 
@@ -42,7 +43,7 @@ class EscapesTheTag(Upstream):
         )
 
 
-class AllThree(Unfiltered, Voice, EscapesTheTag):
+class AllAtOnce(NewestState, Unfiltered, Voice, EscapesTheTag):
     pass
 
 

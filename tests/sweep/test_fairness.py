@@ -19,7 +19,7 @@ def cases(result, change):
 
 
 def test_right_patches_pass_their_own_scenarios_and_break_nothing():
-    result = verify("patches:AllThree", fail_on="breaks")
+    result = verify("patches:AllAtOnce", fail_on="breaks")
     assert (result.exit_code, cases(result, "breaks"), cases(result, "not run")) == (0, set(), set())
     left = {row["scenario"] for row in result.rows if row["verdict"] == "fail" and result.counts(row)}
     assert not left & {"lost-history", "voice-transcripts"} and "redaction" in left

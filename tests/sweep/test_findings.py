@@ -108,3 +108,15 @@ def test_a_release_that_cannot_express_a_case_or_lacks_its_symptom_is_not_affect
     results = sweep(chosen, "1.2.0", "upstream", progress=False)
     assert results[["verdict", "symptom"]].to_numpy().tolist()[0] == ["unsupported", False]
     assert "unexpected" not in results["kinds"][1]
+
+
+@pytest.mark.parametrize(
+    ("bug", "cases", "oldest"),
+    [
+        ("lost-history", ["lost-history/agent-missed", "batching/newer-state"], "1.14.1/1.42.0"),
+        ("stale-state", ["stale-state/counter", "batching/newer-state"], "1.14.1/1.42.0"),
+        ("voice-transcripts", ["voice-transcripts/reply-first", "voice-transcripts/async"], "1.24.0/1.57.1"),
+    ],
+)
+def test_a_small_fix_works_on_the_oldest_supported_release_with_its_bug(bug, cases, oldest):
+    assert set(sweep(cases, oldest, f"fix-{bug}", batch_sizes=10, progress=False)["verdict"]) == {"pass"}
