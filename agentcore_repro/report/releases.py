@@ -56,7 +56,10 @@ class Releases:
     @cached_property
     def stretches(self) -> list[Row]:
         """Of the releases on which the case shows its symptom at any batch size."""
-        return affected_ranges(self.results.assign(batch_size=0)).to_dict("records")
+        found = affected_ranges(self.results.assign(batch_size=0)).to_dict("records")
+        if found and not found[0]["broken_by"] and found[0]["first_bad"] != rows.pairs(self.line)[0]:
+            found[0]["broken_by"] = "inseparable"  # no earlier pair passes, and either package may have let it run
+        return found
 
     @property
     def in_brief(self) -> str:
@@ -138,7 +141,7 @@ def _range(stretch: Row) -> str:
     if not stretch["fixed_in"]:
         text += " and later"
     elif (last := _named(stretch["last_bad"], stretch["fixed_by"])) != first:
-        text += f" to {last.removeprefix(first.rpartition(' ')[0]).strip()}"
+        text += f" to {last if ' with ' in first else last.removeprefix(first.split()[0]).strip()}"
     if stretch["no_verdict"]:
         text += f" (not shown on {words.count(len(stretch['no_verdict'].split(', ')), 'release')} between)"
     return text

@@ -1,5 +1,6 @@
 """Where a scenario is played: one session on a service."""
 
+import gc
 import json
 import threading
 import time
@@ -64,6 +65,9 @@ class FakeStage:
             # Upstream makes four clients a manager, which is most of what a play would cost. Here they are made once.
             client = staticmethod(partial(self._client, self._session.client))
             patches.enter_context(mock.patch("boto3.Session.client", client))
+            if gc.isenabled():  # a collection after a large play pauses long enough to decide a race with a slow write
+                gc.disable()
+                patches.callback(gc.enable)
             self._exit = patches.pop_all()
         return self
 

@@ -76,7 +76,7 @@ def test_a_release_is_affected_only_where_the_bugs_own_symptom_shows():
     assert findings.affected == "of those tried, bedrock-agentcore 1.24.0 with Strands 1.58.0."
     assert f"It fails 12 more runs in other ways, on {words.release(MIDDLE)}." in text(findings)
     assert re.search("12 that need a feature that the release lacks, .* 1.9.0 with", text(findings))
-    assert set(atlas.ranges(along(results)).frame["Releases"]) == {"bedrock-agentcore 1.24.0 and later"}
+    assert set(atlas.ranges(along(results)).frame["Releases"]) == {f"{words.release(NEW)} and later"}
 
 
 def test_limits_and_promises_are_not_held_against_upstream():

@@ -216,7 +216,7 @@ BUGS = (
             "closed": control("close() stops the flush timer", requests(2), batch_size=10, flush_interval=60),
             "cancelled": case(
                 "An invocation is cancelled during its flush",
-                [Say(), *during(Latency(0.3, "CreateEvent"), Say(cancel=True), Restart())],
+                [Say(), *during(Latency(0.5, "CreateEvent"), Say(cancel=True), Restart())],
                 batch_size=10,
                 async_mode=True,
             ),

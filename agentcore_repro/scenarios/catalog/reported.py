@@ -68,7 +68,7 @@ LOST_HISTORY = Bug(
         "long": case("Sixty turns; both markers are missed", [Stored(60), Inject(Misses())], gaps=_GAP),
         "state-far-back": case(
             "The state was last saved over a page of events ago; both markers are missed",
-            [Say(tools=("remember",)), *[Say()] * 52, Inject(Misses())],
+            [Stored(1), Say(tools=("remember",)), *[Say()] * 52, Inject(Misses())],
             window=200,
             gaps=_GAP,
         ),
