@@ -91,8 +91,9 @@ class StateHistory:
         return bool(brought_back) and brought_back.isdisjoint(changed_keys(unrepaired, new.state))
 
     def _is_copy_of_a_good_one(self, after: Snapshot) -> bool:
-        """A repair by hand, if it takes no key away."""
-        if after.created == self._before.created or not self._before.saved.state.keys() <= after.saved.state.keys():
+        """A repair by hand, if no key is missing from it."""
+        wanted = self._before.saved.state.keys() | self.lost.keys()
+        if after.created == self._before.created or not wanted <= after.saved.state.keys():
             return False
         return any((good.created, good.saved) == (after.created, after.saved) for good in self._good)
 

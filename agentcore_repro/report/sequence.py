@@ -22,10 +22,11 @@ def sequence_diagram(run: Run) -> Plot:
         return Plot(None, words.NOTHING_RAN)
     figure, [[axes]] = plots.figure(1)
     y = 0.0
-    for step, group in groupby(made[:MOST], itemgetter("step")):
-        requests = list(group)
-        when = f" after {words.duration(seconds)}" if (seconds := round(requests[0]["seconds"])) else ""
-        _band(axes, y + 0.7, step.partition(": ")[2] + when, "#e8eaec")
+    for step, requests in groupby(made[:MOST], itemgetter("step")):
+        label = step.partition(": ")[2]
+        if label in ("Restart()", "Crash()") and run.row["gap_seconds"]:
+            label += f" after {words.duration(run.row['gap_seconds'])}"
+        _band(axes, y + 0.7, label, "#e8eaec")
         y += 1.1
         for request in requests:
             y = _exchange(axes, y, request)

@@ -194,3 +194,14 @@ def test_each_key_ends_with_the_value_that_was_set_last(requests):
         planned = repair.plan(audited(fake.events()))
         assert repair.apply(planned, Service(fake.memory_id, fake.region)).is_applied
         assert restored(fake)[0] == wanted and audited(fake.events()).verdict == "repaired"
+
+
+def test_a_copy_that_undoes_only_one_of_two_losses_is_no_repair(memory):
+    serve(memory.fake, first=1)
+    good = [event for event in memory.fake.events() if "agentId" in event.get("metadata", {})][-1]
+    serve(memory.fake, misses=True, second=2)
+    serve(memory.fake, misses=True)
+    memory.store([good | {"eventTimestamp": time.time()}])
+    assert memory.run("audit", *ONE)[0] == 1
+    assert memory.run("repair", *ONE, "--apply")[0] == 0
+    assert restored(memory.fake)[0] == {"first": 1, "second": 2}
