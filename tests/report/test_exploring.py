@@ -54,7 +54,7 @@ def test_a_row_from_a_file_leads_to_its_run_and_to_a_page(tmp_path):
     assert run.events["Holds"].tolist().count("SESSION marker") > 1 and "damaged (false-session" in run.timeline.caption
     diagram = sequence_diagram(run)
     labels = [text.get_text() for text in diagram.figure.axes[0].texts]
-    assert {"Restart() after 150\xa0s", "Restored 0 of 2 stored messages"} <= set(labels)
+    assert {"Restart() after 150 s", "Restored 0 of 2 stored messages"} <= set(labels)
 
     report.save_page(tmp_path / "page.html", "<i>", run, diagram, run.requests)
     page = (tmp_path / "page.html").read_text()
