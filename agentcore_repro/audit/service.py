@@ -3,7 +3,7 @@
 import json
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from typing import Annotated, Any, TypeVar
 
@@ -69,8 +69,14 @@ class Service:
     def side_by_side(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """In order. Only a few are done ahead of the caller, so memory does not grow with their number."""
         pool = ThreadPoolExecutor(self.workers)
+        started: deque[Future[Result]] = deque()
         try:
-            yield from _ahead(pool, work, items, self.workers)
+            for item in items:
+                started.append(pool.submit(work, item))
+                if len(started) >= self.workers:
+                    yield started.popleft().result()
+            while started:
+                yield started.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -116,13 +122,3 @@ def read_service(
 ) -> Iterator[Session]:
     """One session, or each of an actor's, or each of the memory's. Only lists."""
     return Service(memory_id, region).sessions(actor_id, session_id)
-
-
-def _ahead(pool: Executor, work: Callable[[Item], Result], items: Iterable[Item], most: int) -> Iterator[Result]:
-    started: deque[Future[Result]] = deque()
-    for item in items:
-        started.append(pool.submit(work, item))
-        if len(started) >= most:
-            yield started.popleft().result()
-    while started:
-        yield started.popleft().result()

@@ -34,12 +34,13 @@ class StateHistory:
         before = self._before
         self._earlier.add(_text(before.saved))
         self._values.update(map(_text, before.saved.state.items()))
+        starts_batch = after.record is not before.record or after.created != before.created
         faults = []
         if after.is_repair or self._is_copy_of_a_good_one(after):
             self.findings = [replace(each, is_repaired=each.is_damage) for each in self.findings]
             self.has_lost_interrupt = False
             self.repairs.append(id_of(after.record))
-        elif after.record is not before.record or after.created != before.created:
+        elif starts_batch:
             faults = list(self._faults(after))
         for kind, detail, is_damage in faults:
             owner = after.record.owner
@@ -47,7 +48,7 @@ class StateHistory:
         self._note_values(after, is_damage=any(is_damage for *_, is_damage in faults))
         if after.created != before.created:
             self._earlier.clear()  # a counter that starts again passes its old values
-        if after.record is not before.record or after.created != before.created:
+        if starts_batch:
             self._batch_start = after
         self._creations.add(after.created)
         self._before_that, self._before = before, after
@@ -64,16 +65,12 @@ class StateHistory:
         if after.record.checkpoint:
             return  # a checkpoint takes nothing from another's, since a restore merges them
         if after.created != before.created:
-            yield (
-                "false-agent",
-                f"created anew, with no history, although {source} holds it",
-                True,
-            )
+            yield "false-agent", f"created anew, with no history, although {source} holds it", True
             if old not in (new, BLANK):
                 yield "reset-state", f"lost {_loss(old, new)}", True
         elif not is_upstreams(after.record):
             return
-        elif before.is_repair and old.state != new.state and self._has_undone_repair(new):
+        elif before.is_repair and self._has_undone_repair(new):
             yield "reset-state", f"overwrote the repair in {source}, and lost {_loss(kept, new)}", True
         elif kept != new and self._batch_start.saved == new:
             what = f"went on from the first snapshot in {source}, not the last, and lost {_loss(kept, new)}"

@@ -1,6 +1,5 @@
 """A bug's smallest fix, run beside upstream's manager and ours."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -13,7 +12,7 @@ from ..scenarios import trials
 from ..scenarios.bugs import CaseClass
 from ..scenarios.catalog import BUGS
 from ..scenarios.managers import MANAGERS
-from ..sweep.changes import BREAKS, compare
+from ..sweep.changes import BREAKS, compare, request_totals
 from ..sweep.pairs import pair_of
 from . import handover, rows, tables, words
 from .blocks import Listing, Table, code
@@ -77,13 +76,8 @@ class Fix:
         return pd.DataFrame(compare(tried, after.to_dict("records"), before.to_dict("records"), is_named=False))
 
     def _cost(self, controls: pd.DataFrame) -> str:
-        before = sum(map(Counter, controls["baseline_requests"]), Counter[str]())
-        after = sum((Counter(facts.get("requests", {})) for facts in controls["facts"]), Counter[str]())
-        changed = [
-            f"{after[name]:,} {name} calls in place of {before[name]:,}"
-            for name in after
-            if after[name] != before[name]
-        ]
+        totals = request_totals(controls.to_dict("records"))
+        changed = [f"{new:,} {name} calls in place of {old:,}" for name, (old, new) in totals.items() if new != old]
         return f"In those runs it makes {words.listing(changed) if changed else 'as many requests as before'}."
 
 

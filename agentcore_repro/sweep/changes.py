@@ -1,5 +1,7 @@
 """What a candidate changes, case by case. Pure."""
 
+from collections import Counter
+
 from ..scenarios.rows import DECIDED, Row
 from ..scenarios.trials import Trial
 
@@ -23,6 +25,14 @@ def compare(chosen: list[Trial], after: list[Row], before: list[Row], is_named: 
         beside = {f"baseline_{key}": old[key] for key in ("verdict", "detail")}
         rows.append({**row, "change": found, **beside, "baseline_requests": old["facts"].get("requests", {})})
     return rows
+
+
+def request_totals(compared: list[Row]) -> dict[str, tuple[int, int]]:
+    """For each operation the baseline's requests and the candidate's, over the cases that both ran."""
+    both = [row for row in compared if row["verdict"] in DECIDED and row["baseline_verdict"] in DECIDED]
+    before = sum((Counter(row["baseline_requests"]) for row in both), Counter[str]())
+    after = sum((Counter(row["facts"]["requests"]) for row in both), Counter[str]())
+    return {operation: (before[operation], after[operation]) for operation in sorted(before | after)}
 
 
 def change(row: Row, baseline: Row) -> str:

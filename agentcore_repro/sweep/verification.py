@@ -1,6 +1,5 @@
 """A verdict on a candidate: what it fixes, leaves and breaks against a baseline."""
 
-from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -13,13 +12,13 @@ from ..scenarios import trials
 from ..scenarios.bugs import OWED
 from ..scenarios.differences import Kind
 from ..scenarios.managers import MANAGERS, import_folder
-from ..scenarios.rows import DECIDED, Row, tally
+from ..scenarios.rows import Row, tally
 from ..scenarios.source import as_python
 from ..scenarios.steps import Count, Scenario
 from ..scenarios.trials import Choices
 from .batches import run_jobs
 from .candidates import Subject, prepare
-from .changes import BREAKS, NOT_RUN, SKIPPED, compare
+from .changes import BREAKS, NOT_RUN, SKIPPED, compare, request_totals
 from .interpreters import AGENTCORE, STRANDS, Unavailable, Worker
 from .jobs import TIMEOUT, Job
 from .journal import kept_rows
@@ -92,10 +91,7 @@ class Verification:
     @property
     def requests(self) -> dict[str, tuple[int, int]]:
         """For each operation the baseline's requests and the candidate's, over the cases that both ran."""
-        both = [row for row in self.rows if row["verdict"] in DECIDED and row["baseline_verdict"] in DECIDED]
-        before = sum((Counter(row["baseline_requests"]) for row in both), Counter[str]())
-        after = sum((Counter(row["facts"]["requests"]) for row in both), Counter[str]())
-        return {operation: (before[operation], after[operation]) for operation in sorted(before | after)}
+        return request_totals(self.rows)
 
 
 def verify(
