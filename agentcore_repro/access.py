@@ -9,7 +9,7 @@ from botocore import exceptions
 from botocore.config import Config
 
 from .errors import UsageError
-from .manager.clients import LazyMemoryClient
+from .manager.service.clients import LazyMemoryClient
 
 TIMEOUTS = Config(connect_timeout=10, read_timeout=30)
 

@@ -15,7 +15,6 @@ import sys
 import tarfile
 import threading
 import time
-import tomllib
 import warnings
 from collections import Counter
 from importlib import import_module
@@ -24,6 +23,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
+import tomllib
 from mutants import Mutant, mutants
 
 from agentcore_repro.fake.environment import without_aws

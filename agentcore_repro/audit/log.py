@@ -2,18 +2,20 @@
 
 import json
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from itertools import islice
 from typing import Any, NamedTuple
 
 from bedrock_agentcore.memory.integrations.strands.bedrock_converter import AgentCoreMemoryConverter
 from bedrock_agentcore.memory.integrations.strands.converters import OpenAIConverseConverter
 
-from ..manager.checkpoint import offset_in
-from ..manager.codec import Codec, Json
-from ..manager.messages import is_interrupted
-from ..manager.records import AGENT, SESSION, MessageRecord, Record, StateRecord
-from ..manager.scan import Scan
+from ..manager.compat import is_interrupted
+from ..manager.format.checkpoint import offset_in
+from ..manager.format.codec import Codec
+from ..manager.format.messages import Json
+from ..manager.format.read import blobs_of
+from ..manager.format.records import AGENT, AGENT_ID, SESSION, MessageRecord, Record, StateRecord
+from ..manager.restore.scan import Scan
 
 
 class Saved(NamedTuple):
@@ -54,7 +56,7 @@ class Log:
     def __init__(self, events: list[Json], converter: Any = None) -> None:
         self.events = events  # newest first
         self.converter = converter or _converter_of(events)
-        self.scan = Scan(events, Codec(self.converter))
+        self.scan = Scan.of(events, Codec(self.converter))
         self.records = list(self.scan)[::-1]
         self.messages = [record for record in self.records if isinstance(record, MessageRecord)]
         self.markers = list(self.scan.states(SESSION))[::-1]
@@ -73,6 +75,12 @@ class Log:
         """Whether upstream's manager wrote last, and so presumably reads next."""
         written = (record for record in reversed(self.records) if REPAIR not in record.note)
         return any(map(is_upstreams, islice(written, 1)))
+
+    @property
+    def has_damaged_snapshot(self) -> bool:
+        """Whether an event that names an agent and is labelled as its state had to be passed over."""
+        labelled = [event for event in self.scan.foreign if AGENT_ID in event.get("metadata", {})]
+        return any("agent_id" in blob for event in labelled for blob in blobs_of(event))
 
     def is_voice(self, agent_id: str) -> bool:
         return not self.agents[agent_id][-1].record.note.get("conversation_manager_state")
@@ -94,7 +102,7 @@ def saved_in(data: Json) -> Saved:
 
 def date_in(record: StateRecord, key: str = "created_at", data: Json | None = None) -> datetime:
     text = (data or record.note).get(key)
-    return datetime.fromisoformat(text).astimezone(UTC) if text else record.event["eventTimestamp"]
+    return datetime.fromisoformat(text).astimezone(timezone.utc) if text else record.event["eventTimestamp"]
 
 
 def _snapshot(record: StateRecord, data: Json) -> Snapshot:
@@ -105,7 +113,5 @@ def _snapshot(record: StateRecord, data: Json) -> Snapshot:
 def _converter_of(events: list[Json]) -> Any:
     """Of upstream's two converters, the one that reads more of the newest messages."""
     sample = [event["payload"][:1] for event in events[:200]]
-    return max(
-        (AgentCoreMemoryConverter, OpenAIConverseConverter),
-        key=lambda converter: sum(bool(Codec(converter).decode(items)) for items in sample),
-    )
+    converters: list[Any] = [AgentCoreMemoryConverter, OpenAIConverseConverter]
+    return max(converters, key=lambda converter: sum(bool(Codec(converter).decode(items)) for items in sample))

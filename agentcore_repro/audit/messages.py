@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import cast
 
-from ..manager.codec import Json, dumps
-from ..manager.records import MessageRecord
+from ..manager.format.codec import dumps
+from ..manager.format.messages import Json
+from ..manager.format.records import MessageRecord
 from .findings import Finding
 from .log import Log, id_of, is_upstreams
 

@@ -13,7 +13,7 @@ from pydantic import Field
 from .. import access
 from ..errors import NUMBER, UsageError, checked
 from ..fake.faults import ACCOUNT_QUOTAS, quota_of
-from ..manager.codec import Json
+from ..manager.format.messages import Json
 from ..pacing import Pace, Quota
 from .sources import LIMIT, MAX_BYTES, MAX_EVENTS, Session, sessions_in
 

@@ -6,15 +6,15 @@ import sys
 from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, TypeAdapter, ValidationError
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
 from ..errors import UsageError
-from ..manager.codec import Json
+from ..manager.format.messages import Json
 
 MAX_EVENTS = 250_000
 MAX_BYTES = 512 * 2**20
@@ -94,7 +94,7 @@ def _from_powershell(time: Any) -> Any:
 def _in_utc(time: datetime) -> datetime:
     if not 1970 <= time.year < 9999:  # at the calendar's ends, a change of zone or one more second overflows
         raise ValueError("it should lie between the years 1970 and 9998")
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    return time.astimezone(timezone.utc) if time.tzinfo else time.replace(tzinfo=timezone.utc)
 
 
 class _Content(TypedDict):

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..manager.codec import Json
-from ..manager.state import changed_keys
+from ..manager.format.messages import Json
+from ..manager.restore.values import changed_keys
 from .findings import Finding
 from .log import BLANK, Saved, Snapshot, id_of, is_upstreams
 

@@ -12,7 +12,7 @@ from bedrock_agentcore.memory.integrations.strands import session_manager
 from bedrock_agentcore.memory.integrations.strands.config import AgentCoreMemoryConfig
 
 from ..fake.events import Event
-from ..manager.codec import Json
+from ..manager.format.messages import Json
 from .log import BLANK, Log, Restore, saved_in
 
 

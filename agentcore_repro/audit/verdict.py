@@ -6,8 +6,8 @@ from typing import Any
 
 from strands.types.exceptions import SessionException
 
-from ..manager import restore
-from ..manager.codec import MALFORMED
+from ..manager.format.codec import MALFORMED
+from ..manager.restore import restore
 from . import checks, messages, upstream
 from .findings import Finding
 from .log import BLANK, Log, Restore, id_of, saved_in
@@ -61,6 +61,8 @@ def audit(session: Session, converter: Any = None) -> Audit:
 
 
 def _audit(session: Session, log: Log) -> Audit:
+    if log.has_damaged_snapshot:
+        return Audit(session, unreadable="a state event in it is malformed, and a restore passes over it")
     result = Audit(session, log=log)
     if not log.records:
         return result
@@ -91,7 +93,9 @@ def _add_restores(result: Audit, log: Log) -> None:
         good = [f.good_event_id for f in result.findings if f.agent_id == name and f.needs_repair]
         good += [id_of(snapshot.record) for snapshot in log.agents.get(name, [])[-1:]]
         found = restore.Restore(log.scan, name)
-        ours = Restore([entry.message for entry in found.window], saved_in(found.snapshot) if found.snapshot else BLANK)
+        ours = Restore(
+            [entry.message for entry in found.history], saved_in(found.snapshot) if found.snapshot else BLANK
+        )
         result.agents.append(AgentAudit(name, next(iter(good), None), ours, upstreams.get(name)))
 
 

@@ -11,7 +11,7 @@ from ..audit import Audit, Session, audit, read_file
 from ..audit.log import Restore
 from ..audit.upstream import upstream_version
 from ..errors import UsageError
-from ..manager.codec import dumps
+from ..manager.format.codec import dumps
 from . import sessions
 
 SHOWN = 5  # findings of one kind

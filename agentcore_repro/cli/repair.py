@@ -7,7 +7,7 @@ from functools import partial
 from ..audit import audit
 from ..audit.repair import Repair, apply, plan
 from ..errors import UsageError
-from ..manager.codec import dumps
+from ..manager.format.codec import dumps
 from . import sessions
 
 

@@ -19,13 +19,10 @@ class EventStore:
 
     def create_event(self, params: Json) -> Json:
         memory, token = self._memories.of(params), ("event", params.get("clientToken", ""))
-        if first := memory.tokens.get(token):
-            session = self._session(first)
-            wire = event.wire if session and (event := session.events.get(first["eventId"])) else first
-        else:
-            wire = self._add_event(memory, params)
-            if token[1]:  # without the payload, which must be freed with its event
-                memory.tokens[token] = wire | {"payload": []}
+        if not (wire := memory.tokens.get(token)):
+            wire = _without_payload(self._add_event(memory, params))
+            if token[1]:
+                memory.tokens[token] = wire
         return {"event": self._as_seen([wire])[0]}
 
     def _add_event(self, memory: Memory, params: Json) -> Json:
@@ -75,7 +72,7 @@ class EventStore:
             page = self._faults.visible(matches, session, expressions, self._clock.now())
         events = self._as_seen([event.wire for event in page])
         if not params.get("includePayloads", True):
-            events = [{key: value for key, value in event.items() if key != "payload"} for event in events]
+            events = list(map(_without_payload, events))
         return {"events": events, **more}
 
     def list_actors(self, params: Json) -> Json:
@@ -122,3 +119,7 @@ class EventStore:
         if skew := self._faults.skew():
             return [event | {"eventTimestamp": round(event["eventTimestamp"] - skew, 6)} for event in events]
         return events
+
+
+def _without_payload(event: Json) -> Json:
+    return {key: value for key, value in event.items() if key != "payload"}

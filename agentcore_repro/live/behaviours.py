@@ -5,14 +5,14 @@ No answer is written down here. An experiment is run on the fake and on the serv
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from typing import Any
 from uuid import uuid4
 
 from botocore.exceptions import ClientError
 
 from ..access import status_of
-from ..manager.codec import Json
+from ..manager.format.messages import Json
 from .probe import filter_on, metadata_of
 from .stage import LiveStage
 
@@ -26,7 +26,7 @@ class Bench:
 
     def __init__(self, stage: LiveStage) -> None:
         self.call, self.wait = stage.call, stage.wait
-        self.start = datetime.now(UTC).replace(microsecond=0) - timedelta(seconds=1)
+        self.start = datetime.now(timezone.utc).replace(microsecond=0) - timedelta(seconds=1)
         self._count = 0
 
     def write(self, label: Any = "a", ms: float | None = None, **params: Any) -> Json:
@@ -155,6 +155,19 @@ def _no_payloads(bench: Bench) -> object:
     before = bench.labels()
     bench.write()
     return before, ["payload" in event for event in bench.page(includePayloads=False)["events"]]
+
+
+@_behaviour("The reply to CreateEvent has no payload")
+def _reply(bench: Bench) -> object:
+    return {"has payload": "payload" in bench.write()}
+
+
+@_behaviour("An event may be dated far back, and is listed at that date")
+def _old_date(bench: Bench) -> object:
+    """A redaction dates its replacement as the original. Two days is within the shortest retention."""
+    bench.write("now")
+    ages = {"an hour ago": 3_600_000, "two days ago": 172_800_000}
+    return {label: _status(bench.write, label, -ms) for label, ms in ages.items()}, bench.labels()
 
 
 @_behaviour("An event has 0 to 100 items")

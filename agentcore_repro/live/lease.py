@@ -13,7 +13,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from .. import access
 from ..errors import UsageError
 from ..fake.faults import quota_of
-from ..manager.codec import Json
+from ..manager.format.messages import Json
 from ..pacing import Pace, Quota
 
 _NO_SUCH_EVENT = f"{0:019d}#{0:08x}"

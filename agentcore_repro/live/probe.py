@@ -3,15 +3,15 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from math import sqrt
 from statistics import NormalDist, median
 from typing import NamedTuple
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from ..manager.codec import Json
-from ..manager.records import AGENT, AGENT_ID, SESSION, STATE_TYPE
+from ..manager.format.messages import Json
+from ..manager.format.records import AGENT, AGENT_ID, SESSION, STATE_TYPE
 from .stage import LiveStage
 
 MARKERS = {"session filter": {STATE_TYPE: SESSION}, "agent filter": {STATE_TYPE: AGENT, AGENT_ID: "default"}}
@@ -43,7 +43,11 @@ def poll(stage: LiveStage, gaps: Iterable[float]) -> Iterator[Sample]:
     wanted: dict[str, set[str]] = {}
     written: dict[str, float] = {}
     for read, pairs in MARKERS.items():
-        params = {"payload": [{"blob": "{}"}], "metadata": metadata_of(pairs), "eventTimestamp": datetime.now(UTC)}
+        params = {
+            "payload": [{"blob": "{}"}],
+            "metadata": metadata_of(pairs),
+            "eventTimestamp": datetime.now(timezone.utc),
+        }
         wanted[read] = {stage.call("create_event", **params)["event"]["eventId"]}
         written[read] = written["unfiltered"] = time.monotonic()
     wanted["unfiltered"] = set().union(*wanted.values())

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..errors import UsageError
-from ..manager.codec import Json
+from ..manager.format.messages import Json
 from ..scenarios.runner import run_trial
 from ..scenarios.stage import FakeStage
 from ..scenarios.trials import Trial

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from .. import access
 from ..errors import NUMBER, UsageError, checked
-from ..manager.codec import Json
+from ..manager.format.messages import Json
 from ..scenarios.managers import import_folder, load
 from ..scenarios.rows import case_label, new_row
 from ..scenarios.runner import run_trial

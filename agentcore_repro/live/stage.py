@@ -7,7 +7,7 @@ from typing import Any
 import boto3
 
 from ..fake import FakeMemory
-from ..manager.codec import Json
+from ..manager.format.messages import Json
 from .lease import Lease, Stopped
 
 

@@ -1,5 +1,7 @@
 """The class that users deploy and subclass."""
 
+import logging
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, Self
 
@@ -7,21 +9,29 @@ import boto3
 from bedrock_agentcore.memory.integrations.strands.bedrock_converter import AgentCoreMemoryConverter
 from bedrock_agentcore.memory.integrations.strands.config import AgentCoreMemoryConfig
 from botocore.config import Config
+from strands import Agent
 from strands.hooks import HookRegistry
+from strands.multiagent import MultiAgentBase
 from strands.session import SessionManager
 from strands.types.content import Message
+from strands.types.exceptions import SessionException
 from strands.types.session import Session, SessionMessage, SessionType
 
-from . import loading, mending, saving
-from .clients import LazyMemoryClient
-from .entry import Entry
-from .follower import Follower
-from .hooks import Hooks
-from .messages import is_prompt, tool_ids
-from .recall import recall
-from .repository import EventRepository, ExtractionMode, checked_mode
-from .voice import is_voice
-from .workings import Workings
+from . import compat
+from .adapter import orchestrators
+from .adapter.hooks import AgentHooks
+from .adapter.orchestrator_hooks import OrchestratorHooks
+from .agent import recall
+from .compat import AnyAgent
+from .context import ManagerContext
+from .format.messages import is_prompt
+from .repository import EventRepository, ExtractionMode, checked_mode, warn_of_unknown
+from .restore import history_repair
+from .restore.items import Item, Source
+from .service.calls import summary_of
+from .service.clients import LazyMemoryClient
+
+logger = logging.getLogger(__name__)
 
 
 class FixedSessionManager(EventRepository, SessionManager):
@@ -43,6 +53,7 @@ class FixedSessionManager(EventRepository, SessionManager):
         extraction_mode: ExtractionMode = None,
         **kwargs: Any,
     ) -> None:
+        warn_of_unknown(kwargs)
         self.config = agentcore_memory_config
         self.converter = converter or AgentCoreMemoryConverter
         self.persistence_mode = self.config.persistence_mode
@@ -50,7 +61,7 @@ class FixedSessionManager(EventRepository, SessionManager):
         self.memory_client = LazyMemoryClient(region_name, boto_session, boto_client_config)
         self.session_repository = self
         self.has_existing_agent = False
-        self._workings = Workings(self, FixedSessionManager, catch_up)
+        self._manager_context = ManagerContext(self, FixedSessionManager, catch_up)
         # Unused here. Subclasses that were written for upstream's manager touch them.
         self._is_new_session = False
         self._latest_agent_message: dict[str, Any] = {}
@@ -70,95 +81,106 @@ class FixedSessionManager(EventRepository, SessionManager):
         return self.read_session(self.session_id) or Session(self.session_id, SessionType.AGENT)
 
     def register_hooks(self, registry: HookRegistry, **kwargs: Any) -> None:
-        Hooks(self._workings).register(registry)
+        AgentHooks(self._manager_context).register(registry)
+        OrchestratorHooks(self._manager_context).register(registry)
 
-    def initialize(self, agent: Any, **kwargs: Any) -> None:
+    def initialize(self, agent: AnyAgent, **kwargs: Any) -> None:
         """Restore the agent, or store it if the session does not know it. Writes nothing if a read fails."""
-        workings = self._workings
-        follower = loading.start(workings, agent)
+        self._manager_context.start_session(agent)
         self.has_existing_agent = True
-        if follower.checkpointer.created_at is not None:
+
+    def refresh(self, agent: AnyAgent | MultiAgentBase) -> None:
+        """Bring a cached agent, Graph or Swarm up to date with what others have stored, or raise a `SessionException`.
+
+        An invocation does this by itself. Call it before the app inspects or edits the history between invocations.
+        """
+        context = self._manager_context
+        if isinstance(agent, MultiAgentBase):
+            if context.persists:
+                orchestrators.reload(context, agent)
             return
-        try:
-            saving.create(workings, follower)
-            if self.config.batch_size == 1:
-                workings.store.outbox.release()
-                if follower.entries:
-                    workings.store.outbox.settle().result()
-        except Exception:
-            del workings.followers[agent.agent_id]  # no agent came of it, so its id is free for another try
-            raise
+        session = context.session_of(agent)
+        if session.is_invoking or session.is_in_call:
+            raise SessionException("An agent cannot be refreshed during an invocation or a voice call.")
+        if context.persists:
+            session.catch_up(looks_for_news=True, must_succeed=True)
 
-    def append_message(self, message: Message, agent: Any, **kwargs: Any) -> None:
-        """Takes `extraction_mode`, as `create_message` does."""
-        said = loading.follower_of(self._workings, agent, message).checkpointer.said
+    def append_message(self, message: Message, agent: AnyAgent, **kwargs: Any) -> None:
+        """Add a message to the transcript. Takes `extraction_mode`, as `create_message` does."""
+        warn_of_unknown(kwargs, known=("extraction_mode", "metadata"))
+        is_agent = isinstance(agent, Agent) or compat.is_voice(agent)  # upstream takes anything with an `agent_id`
+        position = self._manager_context.session_of(agent, message).next_position if is_agent else 0
         options = {key: kwargs[key] for key in kwargs.keys() & {"extraction_mode"}}
-        self.create_message(self.session_id, agent.agent_id, SessionMessage(message, said.all), **options)
+        self.create_message(self.session_id, agent.agent_id, SessionMessage(message, position), **options)
 
-    def sync_agent(self, agent: Any, **kwargs: Any) -> None:
+    def sync_agent(self, agent: AnyAgent, **kwargs: Any) -> None:
         """Save the agent's state and history if they have changed."""
-        workings, outbox = self._workings, self._workings.store.outbox
-        follower = loading.follower_of(workings, agent)
-        if _is_idle(follower) and agent.agent_id not in workings.passages and _has_changes(follower):
-            loading.catch_up(workings, agent, unless_fresh=True)  # or it would store a history that others have left
-        saving.save(workings, follower)
-        if self.config.batch_size == 1 and not follower.is_invoking:
-            outbox.release()
-            if not follower.is_voice:
-                outbox.settle().result()
+        context = self._manager_context
+        session = context.session_of(agent)
+        if session.is_between_turns and not context.overrides.call_for(agent.agent_id) and session.has_changes:
+            context.catch_up(agent, unless_fresh=True)  # so that the checkpoint is not one of a writer that is behind
+        session.save()
+        context.wait_for_writes(agent.agent_id, is_apps_call=not session.is_invoking)
 
-    def redact_latest_message(self, redact_message: Message, agent: Any, **kwargs: Any) -> None:
+    def redact_latest_message(self, redact_message: Message, agent: AnyAgent, **kwargs: Any) -> None:
         """Replace the message in every event that holds it."""
-        saving.redact(self._workings, loading.follower_of(self._workings, agent), redact_message)
+        self._manager_context.session_of(agent).redact(redact_message)
 
     def retrieve_customer_context(self, event: Any) -> None:
-        """Put the long-term records that the history does not hold yet in front of the prompt."""
-        agent = event.agent
-        if not self.config.retrieval_config or is_voice(agent) or not agent.messages:
+        """Put long-term records in front of the prompt, unless the model has them already. They are never stored."""
+        agent, config = event.agent, self.config
+        if not config.retrieval_config or compat.is_voice(agent) or not agent.messages:
             return
         prompt = agent.messages[-1]
         query = "\n".join(block["text"] for block in prompt["content"] if "text" in block).strip()
-        if is_prompt(prompt) and query and (context := recall(self.memory_client, self.config, query, agent.messages)):
-            prompt["content"].insert(0, {"text": context})
+        if not (is_prompt(prompt) and query):
+            return
+        session = self._manager_context.session(agent.agent_id) if isinstance(agent, Agent) else None
+        found = recall.search(self.memory_client, config, query)
+        found_before = session.note_found(found) if session else found
+        if context := recall.context_for(found, found_before, agent.messages, config.context_tag):
+            with session.recalling() if session else nullcontext():
+                prompt["content"].insert(0, {"text": context})
 
-    def initialize_multi_agent(self, source: Any, **kwargs: Any) -> None:
+    def initialize_multi_agent(self, source: MultiAgentBase, **kwargs: Any) -> None:
         if (state := self.read_multi_agent(self.session_id, source.id)) is None:
             self.create_multi_agent(self.session_id, source)
         else:
             source.deserialize_state(state)
 
-    def sync_multi_agent(self, source: Any, **kwargs: Any) -> None:
+    def sync_multi_agent(self, source: MultiAgentBase, **kwargs: Any) -> None:
         self.update_multi_agent(self.session_id, source)
 
     def pending_message_count(self) -> int:
-        return self._workings.store.outbox.pending_messages()
+        return self._manager_context.store.outbox.pending_messages()
 
     def pending_agent_state_count(self) -> int:
-        return self._workings.store.outbox.pending_states()
+        return self._manager_context.store.outbox.pending_states()
 
     def flush(self) -> None:
         """Return once everything so far is stored, or raise a `SessionException`; what failed stays queued."""
-        _flush(self._workings)
+        _flush(self._manager_context)
 
     def _flush_messages(self) -> list[dict[str, Any]]:
         """`flush`, giving the replies. Private by its name, but upstream's docs tell users to call it."""
-        return [{"event": event} for event in _flush(self._workings)]
+        return [{"event": event} for event in _flush(self._manager_context)]
 
     def _fix_broken_tool_use(self, messages: list[Message]) -> list[Message]:
         """For subclasses that restore an agent themselves, as Strands' repository managers do."""
-        return [entry.message for entry in mending.mended(list(map(Entry, messages)))]
+        return [item.message for item in history_repair.repaired([Item(message, Source()) for message in messages])]
 
     def close(self) -> None:
         """Return once everything is stored, or raise. After a failure it can be called again."""
-        workings = self._workings
-        for store in workings.stores.values():
+        context = self._manager_context
+        for store in context.stores:
             store.outbox.stop_timer()
         try:
-            for agent_id in list(workings.followers):
-                if (follower := workings.following(agent_id)) and _has_changes(follower):
-                    self.sync_agent(follower.agent)
+            for session in context.sessions:
+                session.pass_verdict(may_extract=False)
+                if context.session(session.agent_id) and session.has_changes:
+                    self.sync_agent(session.agent)
         finally:
-            _flush(workings)
+            _flush(context)
 
     def __enter__(self) -> Self:
         return self
@@ -169,32 +191,22 @@ class FixedSessionManager(EventRepository, SessionManager):
         except Exception as failure:
             if error is None:
                 raise
-            error.add_note(f"The session manager also failed to close: {failure}")
+            logger.warning("Session %s: the manager failed to close: %s", self.session_id, summary_of(failure))
+            # As `add_note` does, which Python 3.10 lacks.
+            error.__notes__ = [*getattr(error, "__notes__", []), f"The session manager also failed to close: {failure}"]
 
     # Strands up to 1.55 has separate methods for a BidiAgent.
 
-    def initialize_bidi_agent(self, agent: Any, **kwargs: Any) -> None:
+    def initialize_bidi_agent(self, agent: AnyAgent, **kwargs: Any) -> None:
         self.initialize(agent, **kwargs)
 
-    def append_bidi_message(self, message: Message, agent: Any, **kwargs: Any) -> None:
+    def append_bidi_message(self, message: Message, agent: AnyAgent, **kwargs: Any) -> None:
         self.append_message(message, agent, **kwargs)
 
-    def sync_bidi_agent(self, agent: Any, **kwargs: Any) -> None:
+    def sync_bidi_agent(self, agent: AnyAgent, **kwargs: Any) -> None:
         self.sync_agent(agent, **kwargs)
 
 
-def _flush(workings: Workings) -> list[dict[str, Any]]:
-    flushes = [store.outbox.flush() for store in workings.stores.values()]
+def _flush(context: ManagerContext) -> list[dict[str, Any]]:
+    flushes = [store.outbox.flush() for store in context.stores]
     return [event for flush in flushes for event in flush.result()]
-
-
-def _is_idle(follower: Follower) -> bool:
-    """Whether no turn is under way, into which other writers' turns must not fall."""
-    last = follower.agent.messages[-1:]
-    is_answered = all(message["role"] == "assistant" and not tool_ids(message, "toolUse") for message in last)
-    return is_answered and not (follower.is_invoking or follower.is_saving)
-
-
-def _has_changes(follower: Follower) -> bool:
-    with follower.lock:
-        return follower.unsaved() is not None or any(entry.is_refused for entry in follower.entries)

@@ -11,7 +11,7 @@ from ..audit.log import Restore
 from ..audit.sample import sample
 from ..audit.upstream import upstream_version
 from ..errors import UsageError
-from ..manager.records import AGENT, SESSION, MessageRecord, Record, StateRecord
+from ..manager.format.records import AGENT, SESSION, MessageRecord, Record, StateRecord
 from . import plots, words
 from .blocks import Findings, Plot, Table, code
 

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from copy import deepcopy
 from pkgutil import resolve_name
 from types import SimpleNamespace
@@ -81,7 +82,7 @@ def invoke(agent: Any, prompt: Any, async_mode: bool = False, cancel: bool = Fal
 def in_own_thread(run: Callable[[Any], Any], coroutine: Any) -> Any:
     """A notebook's thread already has a running loop."""
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(run, coroutine).result()
+        return thread.submit(copy_context().run, run, coroutine).result()
 
 
 def view(messages: list[Any]) -> list[Json]:

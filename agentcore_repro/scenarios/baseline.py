@@ -11,7 +11,7 @@ from .managers import Unsupported
 from .model import REDACTED
 from .playing import play
 from .stage import FakeStage, requests_of
-from .steps import Inject, Say, Scenario, Step
+from .steps import Erase, Inject, LateWrite, Say, Scenario, Step
 
 
 @dataclass
@@ -22,8 +22,10 @@ class Baseline:
     def shortfalls(self, scenario: Scenario, candidate: Any) -> list[str]:
         """Where the candidate differs from its twin, or else does worse than the baseline."""
         theirs, ours = FakeStage(scenario.seed), FakeStage(scenario.seed)
-        if (found := play(scenario, candidate, ours).differences) or not all(map(_is_comparable, scenario.steps)):
+        if (found := play(scenario, candidate, ours).differences) or scenario.clocks:
             return found
+        if not all(map(_is_comparable, scenario.steps)):
+            return []
         try:
             if play(scenario, self.manager, theirs).differences:
                 return []
@@ -45,7 +47,7 @@ def _is_comparable(step: Step) -> bool:
     """Faults never hit two managers alike, placeholders differ by design, and no check sees a redacted image stay."""
     if isinstance(step, Say):
         return "odd" not in step.tools and not (step.redact and "image" in step.tools)
-    return not isinstance(step, Inject)
+    return not isinstance(step, Inject | LateWrite | Erase)
 
 
 def _said(events: Iterable[Json]) -> list[str]:

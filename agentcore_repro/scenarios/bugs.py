@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from enum import StrEnum
 
-from .differences import PROMISED, Kind
+from .differences import PROMISED, Kind, StrEnum
 from .steps import BatchSize, Scenario, Seconds, Value
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +11,13 @@ from .steps import UNSTORABLE
 Json = dict[str, Any]
 
 OPENING, CLOSING = "<user_context>", "</user_context>"
+
+
+class StrEnum(str, Enum):
+    """Python 3.11's, for 3.10."""
+
+    def __str__(self) -> str:
+        return self.value
 
 
 class Kind(StrEnum):

@@ -11,7 +11,7 @@ from strands.hooks import MessageAddedEvent
 from strands.types.exceptions import SessionException
 
 from ..fake import ClockSkew, Errors, Expiry, FakeMemory, Fault, Latency, LostReplies, RateLimits
-from . import agents, checks, differences, managers, model, stored
+from . import agents, checks, differences, hosts, managers, model, stored
 from .differences import Difference, Holdings, Kind
 from .managers import Unsupported
 from .outcome import Outcome
@@ -153,9 +153,17 @@ class Player(ExitStack):
         if is_stored and not any(each.has_blank_reply() for each in self.twins.values()):
             self._parked[self._process] = self.manager, {name: each.agent for name, each in self.twins.items()}
             self._process = process
+            self.move_to_host(0)
             self.manager, held = self._parked.pop(process, (None, {}))
             for name, twins in self.twins.items():
                 twins.agent = held.get(name)
+
+    def move_to_host(self, further: int) -> None:
+        """Give this thread the clock of the present process, or of one so many further on."""
+        if clocks := self.scenario.clocks:
+            if self.stage.fake is None:
+                raise Unsupported("hosts with clocks of their own need the fake")
+            hosts.skew.set(clocks[(self._process + further) % len(clocks)])
 
     def drop_unused_managers(self) -> None:
         """A manager may take its restore for current at its first turn, which here follows within milliseconds."""

@@ -22,6 +22,8 @@ _ACTIONS: dict[type[Step], Callable[[Any, Player], object]] = {
     kinds.Inject: lambda step, player: player.inject(step.fault),
     kinds.Heal: lambda step, player: player.heal([step.fault]),
     kinds.Overlap: writers.overlap,
+    kinds.LateWrite: writers.late_write,
+    kinds.Erase: writers.erase,
     kinds.UpstreamSays: writers.upstream_says,
     kinds.Call: voice.play_call,
     kinds.Contract: contracts.hold_to,
@@ -53,6 +55,8 @@ def play(scenario: Scenario, manager: Callable[..., Any] | str, stage: Stage | N
         if isinstance(stage, FakeStage):
             managers.move_to_new_host(manager_class)
             player.enter_context(stage)
+        if scenario.clocks:
+            player.move_to_host(0)
         for number, step in enumerate(scenario.steps, 1):
             do(step, f"step {number}")
         if player.twins and scenario.steps[-1] not in (Restart(), Crash()):

@@ -17,9 +17,11 @@ from .steps import (
     UNSTORABLE,
     Approve,
     Crash,
+    Erase,
     Foreign,
     Heal,
     Inject,
+    LateWrite,
     Overlap,
     Remember,
     Restart,
@@ -32,12 +34,13 @@ from .steps import (
 )
 
 # Each level adds to the one before. The plainest comes first, so that the plainest bug is the one reported.
-PLAIN, UNUSUAL, SHARED, FAULTY = range(4)
-_SHARES = {PLAIN: 0.1, UNUSUAL: 0.2, SHARED: 0.3, FAULTY: 0.4}
+PLAIN, UNUSUAL, SHARED, LATE, FAULTY = range(5)
+_SHARES = {PLAIN: 0.1, UNUSUAL: 0.2, SHARED: 0.2, LATE: 0.2, FAULTY: 0.3}
 _AT_LEAST = 12  # plain scenarios, however few were asked for in all
 
 _RARELY = st.sampled_from([False, False, False, True])
 _SAFE_TOOLS = st.lists(st.sampled_from(["lookup", "remember", "lookup+json"]), max_size=2).map(tuple)
+_SKEWS = st.sampled_from([-3600, -2, 2, 3600])
 _COUNTS = {"after": st.integers(0, 5), "times": st.sampled_from([1, 3, 12, None])}
 _FAULTS = st.one_of(
     st.builds(
@@ -162,6 +165,11 @@ def _draw(level: int, count: int, seed: int) -> list[Scenario]:
         def share(self, step: Step) -> None:
             self.do(step)
 
+        @precondition(lambda self: level >= LATE and self.steps)
+        @rule(step=st.builds(LateWrite, st.integers(0, 6), st.sampled_from([1, 3, 5]), _SAFE_TOOLS) | st.just(Erase()))
+        def arrive_late(self, step: Step) -> None:
+            self.do(step)
+
         @precondition(lambda self: level >= FAULTY)
         @rule(
             turn=st.sampled_from([Say(f"{UNSTORABLE} prompt"), Say(reply=f"{UNSTORABLE} reply"), Say(tools=("odd",))])
@@ -176,7 +184,7 @@ def _draw(level: int, count: int, seed: int) -> list[Scenario]:
             self.do(Inject(fault), turn)
 
         @precondition(lambda self: level >= FAULTY)
-        @rule(seconds=st.sampled_from([-3600, -2, 2, 3600]))
+        @rule(seconds=_SKEWS)
         def change_host(self, seconds: int) -> None:
             self.do(Restart(), Inject(ClockSkew(seconds)), Crash())  # no write of the old host meets the new clock
 
@@ -224,6 +232,7 @@ def _settings(level: int) -> st.SearchStrategy[Scenario]:
         async_mode=_RARELY,
         seed=st.integers(0, 99),
         **(unusual if level >= UNUSUAL else {}),
+        **({"clocks": st.lists(_SKEWS, max_size=3).map(tuple)} if level >= LATE else {}),
     )
 
 

@@ -6,12 +6,14 @@ import threading
 import time
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 from unittest import mock
 
 import boto3
+from typing_extensions import Self
 
 from ..fake import ClockSkew, FakeMemory, Latency, Request
+from . import hosts
 from .differences import Json
 
 
@@ -55,13 +57,15 @@ class FakeStage:
         self._session = self._fake.boto_session()
         self._threads = set(threading.enumerate())
         self._stuck: set[threading.Thread] = set()
-        self._clients: dict[tuple[str, str], Any] = {}
+        self._clients: dict[tuple[str, str, float], Any] = {}
         self._exit = ExitStack()
 
     def __enter__(self) -> Self:
         with ExitStack() as patches:
             patches.enter_context(self._fake)
             patches.enter_context(mock.patch("time.sleep", self._fake.clock.advance))
+            patches.enter_context(hosts.skewed_time_ns())
+            patches.callback(hosts.skew.set, 0)
             # Upstream makes four clients a manager, which is most of what a play would cost. Here they are made once.
             client = staticmethod(partial(self._client, self._session.client))
             patches.enter_context(mock.patch("boto3.Session.client", client))
@@ -75,9 +79,11 @@ class FakeStage:
         self._exit.close()
 
     def _client(self, make: Any, service_name: str, *args: Any, config: Any = None, **options: Any) -> Any:
-        key = service_name, repr(config and config.retries)
+        key = service_name, repr(config and config.retries), hosts.skew.get()
         if key not in self._clients:
             self._clients[key] = make(service_name, *args, config=config, **options)
+            if seconds := hosts.skew.get():
+                hosts.skew_events(self._clients[key].meta.events, seconds)
         return self._clients[key]
 
     def boto_session(self) -> boto3.Session:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, fields
-from typing import Annotated, Any, Literal, dataclass_transform
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, InstanceOf
 from pydantic_core import core_schema
+from typing_extensions import dataclass_transform
 
 from ..errors import NUMBER, UsageError, checked, require_known
 from ..fake import Fault
@@ -18,6 +19,7 @@ DAY = 86_400
 
 Count = Annotated[int, Field(ge=0, le=100_000_000), NUMBER]
 Seconds = Annotated[int | float, Field(ge=0, le=365 * DAY), NUMBER]
+Skew = Annotated[int | float, Field(ge=-365 * DAY, le=365 * DAY), NUMBER]
 BatchSize = Annotated[int, Field(ge=1, le=100), NUMBER]
 Seed = Annotated[int, Field(gt=-(2**63), lt=2**63), NUMBER]
 Name = Annotated[str, Field(min_length=1)]
@@ -138,6 +140,20 @@ class Overlap(Step):
 
 
 @_value
+class LateWrite(Step):
+    """One of a turn's writes, counted from 0, arrives only after other processes have served so many turns."""
+
+    write: Count = 0
+    turns: Annotated[int, Field(ge=1, le=1000), NUMBER] = 3
+    tools: Rounds = ()
+
+
+@_value
+class Erase(Step):
+    """An admin replaces the history's first prompt. Another process then serves a turn, while the list trails both."""
+
+
+@_value
 class UpstreamSays(Step):
     """One request is served by upstream's manager, as in a rolling deploy."""
 
@@ -254,6 +270,7 @@ class Scenario(Value):
     seed: Seed = 0
     subclass: str | None = None  # from `SUBCLASSES`: the app overrides the manager's methods
     gap: Seconds = 0  # of virtual time before each restart
+    clocks: tuple[Skew, ...] = ()  # for each process, how many seconds its clock is ahead; they repeat
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,60 +1,149 @@
 """The steps in which a second writer serves the session. No twin can do that, so each has checks of its own."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
-from . import agents, checks, differences, managers, model
-from .differences import Difference, Json, Kind, describe
+from ..fake import TrailingList
+from . import agents, checks, differences, managers, model, stored
+from .differences import Difference, Holdings, Json, Kind, describe
 from .player import Player
-from .steps import Overlap, Say, UpstreamSays
+from .steps import Erase, LateWrite, Overlap, Say, UpstreamSays
+
+_ERASED = "[erased]"
+
+
+class _SharedTurns:
+    """Turns that several processes serve. A new process must then find each whole, and the twin goes on from there."""
+
+    def __init__(self, player: Player) -> None:
+        self.player, self.twins, self._name = player, player.twins["default"], player.next_turn()
+        self.before = agents.holdings(self.twins.twin).messages
+        self._turns: list[list[Json]] = []
+        self._keys: list[str] = []  # of the state, one for each turn
+        player.has_overlapped = True
+
+    def serve(self, agent: Any, who: str, tools: tuple[str, ...] = ()) -> None:
+        name = f"{self._name}{who}"
+        agent.model.load(model.script(name, tools, f"answer {name}."))
+        agent.state.set(who, self._name)
+        self._keys.append(who)
+        added = agents.record_added(agent)
+        if error := agents.invoke(agent, f"question {name}.", self.player.scenario.async_mode):
+            self.player.judge(error)
+        self._turns.append([message for message in differences.comparable(agents.view(added)) if name in repr(message)])
+
+    def serve_elsewhere(self, number: int, tools: tuple[str, ...] = ()) -> None:
+        """Serve a request in another process. It has a thread of its own, as this one may be in a turn."""
+
+        def request() -> None:
+            try:
+                self.player.move_to_host(number)
+                with self.player.new_manager() as manager:
+                    self.serve(agents.new_agent(self.player.scenario, "default", manager), f"-{number}th", tools)
+            except Exception as error:
+                self.player.judge(error)
+
+        thread = threading.Thread(target=request)
+        thread.start()
+        thread.join()
+
+    def check(self) -> Holdings:
+        """Restore the session, report what it lacks, and return it."""
+        player = self.player
+        with player.new_manager() as manager:
+            found = agents.new_agent(player.scenario, "default", manager)
+        restored = agents.holdings(found)
+        alternated = differences.alternates([*self.before, {"role": "user"}])
+        player.report(differences.invalidities(restored.messages, alternated))
+        player.report(_turns_are_whole(restored.messages, self._turns, player.scenario.window or 40))
+        if any(restored.state.get(key) != self._name for key in self._keys):
+            player.report([Difference(Kind.STATE, f"state is {restored.state}, without what each of the turns set")])
+        agents.copy_into(self.twins.twin, found)
+        self.twins.is_rearranged = True
+        self.twins.acknowledge()
+        return restored
 
 
 def overlap(step: Overlap, player: Player) -> None:
-    """A new process must then find both turns whole, and the twin goes on from what it finds."""
     if not player.is_calm() or not player.start(["default"]):
         return
-    twins, name = player.twins["default"], player.next_turn()
-    agent, turns, player.has_overlapped = twins.agent, [], True
-    alternated = differences.alternates([*agents.holdings(twins.twin).messages, {"role": "user"}])
-
-    def serve(each: Any, who: str, tools: tuple[str, ...]) -> None:
-        each.model.script.extend(model.script(f"{name}{who}", tools, f"answer {name}{who}."))
-        added = agents.record_added(each)
-        if error := agents.invoke(each, f"question {name}{who}.", player.scenario.async_mode):
-            player.judge(error)
-        said = differences.comparable(agents.view(added))
-        turns.append([message for message in said if name + who in repr(message)])
+    turns = _SharedTurns(player)
+    agent = turns.twins.agent
 
     def serve_the_other(*_: str) -> None:
         agent.model.on_call, agent.model.on_tool = lambda: None, player.on_tool
-        with player.new_manager() as manager:
-            other = agents.new_agent(player.scenario, "default", manager)
-            other.state.set("other", name)
-            thread = threading.Thread(target=serve, args=(other, "b", step.other_tools))
-            thread.start()
-            thread.join()
+        turns.serve_elsewhere(1, step.other_tools)
 
     setattr(agent.model, "on_tool" if step.tools else "on_call", serve_the_other)
-    agent.model.script.clear()
-    agent.state.set("first", name)
-    serve(agent, "a", step.tools)
-    with player.new_manager() as manager:
-        found = agents.new_agent(player.scenario, "default", manager)
-    restored = agents.holdings(found)
-    player.report(differences.invalidities(restored.messages, alternated))
-    player.report(_turns_are_whole(restored.messages, turns, player.scenario.window or 40))
-    if (restored.state.get("first"), restored.state.get("other")) != (name, name):
-        player.report([Difference(Kind.STATE, f"state is {restored.state}, without what both turns set")])
-    agents.copy_into(twins.twin, found)
-    twins.is_rearranged = True
-    twins.acknowledge()
+    turns.serve(agent, "-own", step.tools)
+    turns.check()
+
+
+def late_write(step: LateWrite, player: Player) -> None:
+    """If the turn makes fewer writes, it is a plain one."""
+    if not player.is_calm() or not player.start(["default"]):
+        return
+    turns = _SharedTurns(player)
+
+    def serve_the_others() -> None:
+        for number in range(1, step.turns + 1):
+            turns.serve_elsewhere(number)
+
+    hooks, hold = player.manager.memory_client.gmdp_client.meta.events, _holding(step.write, serve_the_others)
+    hooks.register("before-call.bedrock-agentcore.CreateEvent", hold)
+    turns.serve(turns.twins.agent, "-own", step.tools)
+    player.stage.settle()
+    hooks.unregister("before-call.bedrock-agentcore.CreateEvent", hold)
+    turns.check()
+
+
+def _holding(number: int, meanwhile: Callable[[], None]) -> Callable[..., None]:
+    """Return a boto3 hook that holds back one write, by its number, until `meanwhile` has run."""
+    writes = count()
+
+    def hold(**_: Any) -> None:
+        if next(writes) == number:
+            meanwhile()
+
+    return hold
+
+
+def erase(step: Erase, player: Player) -> None:
+    """The list hides the replacement and no longer has the original, so the other process finds a hole."""
+    if not player.is_calm() or not player.start(["default"]):
+        return
+    history = agents.holdings(player.twins["default"].twin).messages
+    with player.new_manager() as admin:
+        said = admin.list_messages(player.stage.session_id, "default")
+        prompts = [
+            each for each in said if "question" in repr(each.message) and agents.view([each.message])[0] in history
+        ]
+        if not prompts:
+            return
+        turns, secret = _SharedTurns(player), differences.words(prompts[0].message)[0]
+        player.fake.clock.advance(60)
+        player.fake.inject(trailing := TrailingList(30))
+        replacement = {"role": "user", "content": [{"text": _ERASED}]}
+        admin.update_message(player.stage.session_id, "default", replace(prompts[0], redact_message=replacement))
+    turns.serve_elsewhere(1)
+    player.fake.heal(trailing)
+    restored = turns.check()
+    if stored.holds(player.stage.events(), secret):
+        player.report([Difference(Kind.LEAK, f"erased text stays stored: {secret!r}")])
+    expected = [replacement if differences.words(each) == [secret] else each for each in history]
+    is_whole = len(history) + 4 < (player.scenario.window or 40)  # or the window has cut its front
+    if is_whole and history[-1]["role"] == "assistant":  # or a placeholder may stand for the missing reply
+        player.report(differences.between(restored.messages[:-2], expected))
 
 
 def upstream_says(step: UpstreamSays, player: Player) -> None:
     """Upstream's manager must find a recent history. It serves the turn only if that is the twin's."""
     is_mixed = set(player.twins) != {"default"} or player.has_foreign_events or player.has_overlapped
-    if is_mixed or player.scenario.tagged or player.scenario.openai or not player.is_calm():  # its known faults
+    has_known_fault = is_mixed or player.scenario.tagged or player.scenario.openai or player.scenario.clocks
+    if has_known_fault or not player.is_calm():
         return
     twins = player.twins["default"]
     with managers.factory(managers.load("upstream"), player.scenario, player.stage)() as manager:
@@ -77,7 +166,7 @@ def _turns_are_whole(messages: list[Json], turns: list[list[Json]], window: int)
     for turn in turns:
         is_whole = any(messages[index : index + len(turn)] == turn for index in range(len(messages)))
         if not is_whole and sum(map(len, turns)) < window:
-            yield Difference(Kind.ORDER, f"of two turns at once, that of {describe(turn[0])} is not whole")
+            yield Difference(Kind.ORDER, f"of several turns at once, that of {describe(turn[0])} is not whole")
 
 
 def _history_is_valid_and_recent(seen: checks.Restoration) -> checks.Found:

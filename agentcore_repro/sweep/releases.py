@@ -1,7 +1,6 @@
 """From what a user types after `--sdk` to pairs of published releases."""
 
 import sys
-import tomllib
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -16,6 +15,11 @@ from .environments import SdkPair
 from .installer import Unsatisfiable, index_versions, uv
 from .interpreters import AGENTCORE, STRANDS
 from .pairs import sides
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 OLDEST = {AGENTCORE: Version("0.1.3"), STRANDS: Version("1.0.0")}  # the first releases with session managers
 MOST_KEPT = 200  # a sweep of more pairs would fill the disk, so it deletes each new environment after use

@@ -1,7 +1,7 @@
 import gc
 import re
 import tracemalloc
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 import pytest
 from fake.caller import Caller, blobs, equals, refusal, said
@@ -19,7 +19,7 @@ def caller():
 def test_pages_hold_every_event_once_newest_first(writes, size):
     caller = Caller()
     for n, (micros, marker) in enumerate(writes):
-        caller.write(str(n), marker, eventTimestamp=datetime(2026, 1, 1, 0, 0, 1, micros, UTC))
+        caller.write(str(n), marker, eventTimestamp=datetime(2026, 1, 1, 0, 0, 1, micros, timezone.utc))
     events = caller.all(maxResults=size)
     order = [int(blob) for blob in blobs(events)]
     assert sorted(order) == list(range(len(writes)))
@@ -41,10 +41,13 @@ def test_ties_are_ordered_by_the_seed():
 
 
 def test_an_event_can_be_fetched_and_deleted_by_its_id(caller):
-    event = caller.write(payload=[said("one"), said("two")], eventTimestamp=datetime(2026, 1, 1, 0, 0, 0, 1999, UTC))
+    event = caller.write(
+        payload=[said("one"), said("two")], eventTimestamp=datetime(2026, 1, 1, 0, 0, 0, 1999, timezone.utc)
+    )
     assert re.fullmatch(r"0000001767225600001#[0-9a-f]{8}", event["eventId"])
-    assert (event["payload"], event["branch"]) == ([said("one"), said("two")], {"name": "main"})
-    assert caller.client.get_event(**caller.ids, eventId=event["eventId"])["event"] == event
+    assert "payload" not in event and event["branch"] == {"name": "main"}
+    fetched = caller.client.get_event(**caller.ids, eventId=event["eventId"])["event"]
+    assert fetched == event | {"payload": [said("one"), said("two")]}
     assert caller.delete(event)["eventId"] == event["eventId"]
     assert refusal(caller.delete, event)[:2] == (404, "ResourceNotFoundException")
     assert caller.all() == []
@@ -94,7 +97,7 @@ def test_a_repeated_token_returns_the_first_event_even_once_deleted(caller):
     first = caller.write("first", clientToken="t")
     assert caller.write("second", clientToken="t") == first
     caller.delete(first)
-    assert caller.write("third", clientToken="t") == first | {"payload": []}
+    assert caller.write("third", clientToken="t") == first
     assert caller.fake.events() == []
 
 
@@ -158,7 +161,7 @@ def test_every_request_is_recorded_but_the_ground_truth_is_none(caller):
     assert caller.fake.events("bob") == caller.fake.events(session_id="t") == []
     write, read = caller.fake.requests
     assert (write.operation, write.status, write.fault) == ("CreateEvent", 201, None)
-    assert write.response == {"event": caller.fake.events()[0]}
+    assert write.response["event"] | {"payload": [{"blob": "hello"}]} == caller.fake.events()[0]
     assert 0 < write.sent_bytes < write.received_bytes
     assert (read.operation, read.status, read.params) == ("ListEvents", 400, caller.ids | {"maxResults": 101})
     assert 7200 < read.at - write.at < 7300

@@ -228,7 +228,7 @@ def test_a_trailing_list_hides_new_events_from_every_list_but_not_from_a_get():
     new = caller.write("new", marker="AGENT")
     assert blobs(caller.all(maxResults=1)) == ["old"] and caller.markers("AGENT") == []
     assert caller.fake.requests[-1].fault == "TrailingList hid 1 of 2"
-    assert caller.client.get_event(**caller.ids, eventId=new["eventId"])["event"]["payload"] == new["payload"]
+    assert caller.client.get_event(**caller.ids, eventId=new["eventId"])["event"]["payload"] == [{"blob": "new"}]
     caller.fake.clock.advance(30)
     assert blobs(caller.all()) == ["new", "old"]
 

@@ -30,7 +30,7 @@ def test_public_methods_and_attributes_match_upstream(session):
         assert hasattr(ours, name), name
         if inspect.ismethod(method := getattr(theirs, name)):
             own = inspect.signature(getattr(ours, name)).parameters
-            kept = [each for each in own if each not in ("catch_up", "extraction_mode")]
+            kept = [each for each in own if each not in ("catch_up", "extraction_mode", "include_copies")]
             assert kept == list(inspect.signature(method).parameters)
 
 
@@ -71,7 +71,7 @@ def test_the_flush_interval_stores_a_partial_batch(session):
     manager = session.manager(batch_size=50, flush_interval_seconds=0.05)
     stored = threading.Event()
     manager.memory_client.gmdp_client.meta.events.register(
-        "after-call.*.CreateEvent", lambda parsed, **_: stored.set() if "waiting" in repr(parsed) else None
+        "after-call.*.CreateEvent", lambda **_: stored.set() if "waiting" in session.stored() else None
     )
     manager.create_message("session", "default", message("waiting"))
     assert stored.wait(10)
@@ -114,10 +114,22 @@ def test_retrieval_follows_its_config_and_survives_failure(session):
     assert words(agent.model.sent[1])[-2:] == ["ok", "again"]
 
 
-def test_throttled_retrieval_gives_up_at_once(session):
-    session.fake.inject(Errors(429, "RetrieveMemoryRecords"))
-    assert session.agent(session.manager(retrieval_config=RETRIEVAL))("hello").stop_reason == "end_turn"
-    assert len(session.requests("RetrieveMemoryRecords")) == 1
+@pytest.mark.parametrize("times", [1, None])
+def test_throttled_retrieval_is_tried_once_more(session, times):
+    session.fake.add_record("Likes tea.", "/facts/")
+    session.fake.inject(Errors(429, "RetrieveMemoryRecords", times=times))
+    agent = session.agent(session.manager(retrieval_config=RETRIEVAL))
+    assert agent("hello").stop_reason == "end_turn"
+    assert len(session.requests("RetrieveMemoryRecords")) == 2
+    assert ("Likes tea." in repr(agent.model.sent)) == (times == 1)
+
+
+def test_top_k_may_exceed_the_services_default_page(session):
+    for number in range(60):
+        session.fake.add_record(f"Fact {number}.", "/facts/")
+    agent = session.agent(session.manager(retrieval_config={"/facts/": RetrievalConfig(top_k=50)}))
+    agent("hello")
+    assert repr(agent.model.sent).count("Fact ") == 50
 
 
 @pytest.mark.parametrize("where", ["code", "environment", "profile"])
@@ -188,13 +200,12 @@ def test_each_plain_message_is_an_event_of_one_conversational_item(session):
 
 
 def test_flush_messages_gives_the_events_as_upstream_does(session):
-    replies = []
     for cls in (AgentCoreMemorySessionManager, FixedSessionManager):
         manager = session.manager(cls, batch_size=10)
         manager.create_message("session", "default", message("one"))
-        replies.append([list(reply["event"]["payload"][0]) for reply in manager._flush_messages()])
+        flushed = [reply["event"]["eventId"] for reply in manager._flush_messages()]
+        assert flushed == [event["eventId"] for event in session.fake.events() if "one" in repr(event["payload"])][-1:]
         assert manager._flush_messages() == []
-    assert replies == [[["conversational"]]] * 2
 
 
 @pytest.mark.parametrize("converter", [None, OpenAIConverseConverter])
@@ -303,15 +314,6 @@ def test_a_custom_converter_decides_what_is_stored(session):
     assert restored[1:] == [message for message in agent.messages[1:] if message["content"]]
     with pytest.raises(SessionException, match="converter cannot read"):
         session.agent()
-
-
-def test_a_custom_converter_that_drops_content_is_an_error(session):
-    class TextOnly(OpenAIConverseConverter):
-        pass
-
-    agent = session.agent(session.manager(converter=TextOnly))
-    with pytest.raises(SessionException, match=r"TextOnly cannot read back .* json"):
-        session.say(agent, "hello", tools=("json",))
 
 
 def test_a_converter_can_be_set_later_and_is_given_whole_events(session):

@@ -197,17 +197,17 @@ manager.create_message("session", "default", SessionMessage({text("last words")}
     assert session.restored() == ["last words"]
 
 
-def test_many_sessions_share_a_bounded_number_of_threads(session):
-    session.fake.inject(Latency(0.3, "CreateEvent"))
-    managers = [session.manager(session_id=f"s{n}", batch_size=2) for n in range(100)]
-    most = 0
+def test_sessions_whose_writes_hang_hold_up_no_other(session):
+    managers = [session.manager(session_id=f"s{n}", batch_size=2) for n in range(70)]
+    gates = list(map(hold_writes, managers))
     for manager in managers:
-        for words in ("one", "two"):
-            manager.create_message(manager.session_id, "default", SessionMessage(text(words), 0))
-        most = max(most, sum(thread.name == "agentcore-repro-writer" for thread in threading.enumerate()))
-    for manager in managers:
+        manager.create_message(manager.session_id, "default", SessionMessage(text("waits"), 0))
+    session.agent()("healthy")
+    assert "healthy" in session.stored() and "waits" not in session.stored()
+    for gate, manager in zip(gates, managers, strict=True):
+        gate.set()
         manager.close()
-    assert 1 < most <= 64 and len(session.fake.events()) == 200
+    assert session.stored().count("waits") == 70
 
 
 def test_a_write_that_outlives_its_token_is_restored_once(session):
@@ -238,7 +238,7 @@ def test_foreign_events_cost_one_warning(session, caplog):
 
 def test_a_newer_format_is_refused(session):
     manager = session.manager()
-    manager.memory_client.create_blob_event(session.fake.memory_id, "actor", "session", '{"agentcore_repro": 3}')
+    manager.memory_client.create_blob_event(session.fake.memory_id, "actor", "session", '{"agentcore_repro": 4}')
     with pytest.raises(SessionException, match="upgrade agentcore-repro"):
         session.agent(manager)
 

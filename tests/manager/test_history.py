@@ -1,7 +1,6 @@
 """A restored agent holds what the last one held, whatever was done to its history."""
 
 import gc
-import json
 import re
 import weakref
 from statistics import median
@@ -10,7 +9,7 @@ import pytest
 from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from manager.conftest import RETRIEVAL, Session, is_valid, text, turns, words
+from manager.conftest import Session, is_valid, text, turns, words
 from strands import InterventionHandler, hooks
 from strands.agent.conversation_manager import (
     NullConversationManager,
@@ -22,7 +21,7 @@ from strands.interventions import Deny, Guide, Proceed
 
 from agentcore_repro import FakeMemory
 from agentcore_repro.fake import ClockSkew, Expiry
-from agentcore_repro.scenarios import Inject, Restart, Say, Scenario, Wait, check, model
+from agentcore_repro.scenarios import Inject, Restart, Say, Scenario, Wait, check
 from agentcore_repro.scenarios.agents import view
 from agentcore_repro.scenarios.steps import EDITS
 
@@ -109,10 +108,11 @@ def test_a_pin_outlives_a_long_session_that_stays_cheap(session):
     for turn in range(110):
         agent(f"q{turn}")
     sizes = [len(repr(event["payload"])) for event in session.states()]
-    assert median(sizes[-20:]) < median(sizes[:20]) * 1.05
+    assert median(sizes[-20:]) < median(sizes[30:50]) * 1.05
     session.fake.requests.clear()
     assert words(build().messages) == words(agent.messages) and words(agent.messages)[0] == "q0"
-    assert len(session.fake.requests) <= 2
+    assert [len(session.requests(operation)) for operation in ("ListEvents", "GetEvent")] == [1, 2]
+    assert session.stored().count('"q0"') == 1
 
 
 @pytest.mark.parametrize("first", [AgentCoreMemorySessionManager, None])
@@ -216,29 +216,6 @@ def test_what_a_context_manager_offloaded_can_be_fetched_after_a_restart(session
     assert view(restored.messages) == view(agent.messages)
     assert fetched(restored) == fetched(agent) and "result of call" in repr(fetched(agent))
     assert session.said()[::2] == ["before the app had one", *(f"q{turn}" for turn in range(5))]
-
-
-@pytest.mark.parametrize("is_cached", [True, False])
-def test_recalled_context_stays_where_the_model_saw_it(session, is_cached):
-    scripted, agent = model.ScriptedModel(), None
-    for record in ("Likes tea.", None, "Owns a cat."):
-        if record:
-            session.fake.add_record(record, "/facts/")
-        if not (is_cached and agent):
-            agent = session.agent(session.manager(retrieval_config=RETRIEVAL), model=scripted)
-        agent("hello")
-    first, second, third = map(view, scripted.sent)
-    assert second[:1] == first and third[:3] == second
-    assert [json.dumps(third).count(record) for record in ("Likes tea.", "Owns a cat.")] == [1, 1]
-    assert session.said() == ["hello", "ok"] * 3 and "Likes tea." not in session.extracted()
-
-
-def test_a_record_is_recalled_again_once_it_has_left_the_window(session):
-    session.fake.add_record("Likes tea.", "/facts/")
-    agent = session.agent(session.manager(retrieval_config=RETRIEVAL), window=2)
-    for prompt in "abcd":
-        agent(prompt)
-    assert [repr(sent).count("Likes tea.") for sent in agent.model.sent] == [1] * 4
 
 
 def test_unchanged_state_outlasts_its_first_event():

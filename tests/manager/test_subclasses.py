@@ -39,7 +39,8 @@ def test_an_override_sees_no_write_but_its_own(session):
             client_hooks.register("before-parameter-build.*.CreateEvent", record)
             event = super().create_message(session_id, agent_id, session_message)
             client_hooks.unregister("before-parameter-build.*.CreateEvent", record)
-            seen.append(writes == [event["payload"]])
+            stored = [each["payload"] for each in session.fake.events() if each["eventId"] == event["eventId"]]
+            seen.append(writes == stored)
             return event
 
     session.fake.inject(Latency(0.01, "CreateEvent"))
@@ -122,7 +123,7 @@ def test_the_window_holds_when_a_subclass_lists_fewer(session):
     assert session.restored() == ["four", "ok"]
 
 
-def test_context_that_an_override_adds_stays_out_of_the_transcript(session):
+def test_context_that_an_override_adds_is_never_stored(session):
     class Own(FixedSessionManager):
         def retrieve_customer_context(self, event):
             if event.message["role"] == "user":
@@ -130,8 +131,8 @@ def test_context_that_an_override_adds_stays_out_of_the_transcript(session):
 
     agent = session.agent(session.manager(Own))
     agent("one"), agent("two")
-    assert session.restored() == ["own context", "one", "ok", "own context", "two", "ok"]
-    assert session.said() == ["one", "ok", "two", "ok"] and "own context" not in session.extracted()
+    assert words(agent.messages) == ["own context", "one", "ok", "own context", "two", "ok"]
+    assert session.restored() == ["one", "ok", "two", "ok"] and "own context" not in session.stored()
 
 
 def test_an_override_may_register_only_strands_hooks(session):
@@ -142,9 +143,10 @@ def test_an_override_may_register_only_strands_hooks(session):
 
     session.fake.add_record("Likes tea.", "/facts/")
     manager = session.manager(Plain, retrieval_config=RETRIEVAL)
-    session.agent(manager)("hello")
-    assert session.restored() == ["<user_context>Likes tea.</user_context>", "hello", "ok"]
-    assert session.said() == ["hello", "ok"]
+    agent = session.agent(manager)
+    agent("hello")
+    assert "Likes tea." in repr(agent.model.sent) and "Likes tea." not in session.stored()
+    assert session.restored() == session.said() == ["hello", "ok"]
 
 
 def test_an_override_may_use_strands_own_initialize(session):
@@ -203,7 +205,7 @@ def test_a_subclass_has_all_private_names_to_itself_but_one(session):
         with session.manager(cls) as manager:
             session.say(session.agent(manager), "go", tools=("remember",))
         names.append({name for name in dir(manager) if name.startswith("_") and not name.startswith("__")})
-    assert names[0] - names[1] == {"_workings"}
+    assert names[0] - names[1] == {"_manager_context"}
 
 
 def test_close_does_not_rely_on_a_subclasss_own_flush(session):
@@ -212,5 +214,6 @@ def test_close_does_not_rely_on_a_subclasss_own_flush(session):
             pass
 
     with session.manager(Own, batch_size=10) as manager:
-        session.agent(manager).tool.lookup(id="direct")
+        agent = session.agent(manager)
+        agent.tool.lookup(id="direct")
     assert len(session.agent().messages) == 4

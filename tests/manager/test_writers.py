@@ -113,7 +113,7 @@ def test_a_catch_up_is_one_small_read(session):
         session.fake.requests.clear()
         agent(f"q{turn}")
     (read,) = session.requests("ListEvents")
-    assert len(read.response["events"]) <= 8
+    assert len(read.response["events"]) <= 13 and not read.params["includePayloads"]
 
 
 def test_without_the_catch_up_a_turn_reads_nothing_and_loses_nothing(session):

@@ -1,0 +1,98 @@
+"""Long-term memory: the records that bear on a prompt, as one block of text for the model. It is never stored."""
+
+import logging
+import re
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from bedrock_agentcore.memory.client import MemoryClient
+from bedrock_agentcore.memory.integrations.strands.config import AgentCoreMemoryConfig
+from strands.types.content import ContentBlock, Message
+
+logger = logging.getLogger(__name__)
+
+_MAX_QUERY, _MAX_RECORDS = 10_000, 100  # the service's limits
+_OPENING = 24  # characters by which a block of context is known again after it has been truncated
+
+
+def search(memory_client: MemoryClient, config: AgentCoreMemoryConfig, query: str) -> list[str]:
+    """Return the relevant records' texts, made unable to close the tag. A turn goes on without a search that fails."""
+    namespaces = config.retrieval_config or {}
+
+    def search_one(namespace: str) -> list[str]:
+        wanted = namespaces[namespace]
+        try:
+            records = memory_client.retrieve_memories(
+                memory_id=config.memory_id,
+                namespace_path=namespace.format(
+                    actorId=config.actor_id, sessionId=config.session_id, memoryStrategyId=wanted.strategy_id or ""
+                ),
+                query=query[:_MAX_QUERY],
+                top_k=min(wanted.top_k, _MAX_RECORDS),
+            )
+        except Exception as error:
+            logger.error("Session %s: could not search %s: %s", config.session_id, namespace, type(error).__name__)
+            return []
+        relevant = [record for record in records if record.get("score", 0.0) >= wanted.relevance_score]
+        return [text for record in relevant if (text := record["content"].get("text", "").strip())]
+
+    with ThreadPoolExecutor() as pool:
+        found = [text for texts in pool.map(search_one, namespaces) for text in texts]
+    tag = re.compile(rf"<(?=[\s/]*{re.escape(config.context_tag)})", re.IGNORECASE)
+    return list(dict.fromkeys(tag.sub("&lt;", text) for text in found))
+
+
+def context_for(found: list[str], found_before: Collection[str], history: list[Message], tag: str) -> str | None:
+    """Return the block that brings the model up to date, or None if it is.
+
+    Earlier blocks stay, since a change would break thinking signatures and prompt caches. So a record is left out if
+    the history has it and the last search found it too. One that has come back may overrule a later one, and is added.
+    """
+    opening, closing = f"<{tag}>", f"</{tag}>"
+    texts = [block.get("text") or "" for each in history if each["role"] == "user" for block in each["content"]]
+    blocks = [f"\n{text.partition(opening)[2].partition(closing)[0]}\n" for text in texts if opening in text]
+    newest = blocks[-1] if blocks else ""
+
+    def is_in(text: str, some: list[str]) -> bool:
+        return any(f"\n{text}\n" in block for block in some)
+
+    new = [text for text in found if not is_in(text, blocks if text in found_before else [newest])]
+    if not new and any(text not in found and is_in(text, [newest]) for text in found_before):
+        new = found  # or the newest context would be one with a record that is gone
+    return opening + "\n".join(new) + closing if new else None
+
+
+class Addition(NamedTuple):
+    """A block that a retrieval has put into a message, and the blocks that it took the place of."""
+
+    block: ContentBlock
+    replaced: list[ContentBlock]
+
+
+def additions(before: list[ContentBlock], after: list[ContentBlock]) -> list[Addition]:
+    """Compare a message's content before and after a retrieval. An override may add blocks or rewrite the prompt's."""
+    added, replaced = [each for each in after if each not in before], [each for each in before if each not in after]
+    return [Addition(block, replaced if block is added[-1] else []) for block in added]
+
+
+def without_context(message: Message, added: list[Addition]) -> Message:
+    """Return the message as it would be without these additions, though it may have been edited since."""
+    content = message["content"]
+    for addition in reversed(added):
+        content = [each for block in content for each in _undone(block, addition)]
+    return {**message, "content": content}
+
+
+def _undone(block: ContentBlock, addition: Addition) -> list[ContentBlock]:
+    if block == addition.block:
+        return addition.replaced
+    text, context = block.get("text"), addition.block.get("text")
+    if not (text and context):
+        return [block]
+    original = "".join(each.get("text", "") for each in addition.replaced)
+    if context in text:  # a hook has joined it with other text
+        rest = text.replace(context, original, 1)
+        return [{**block, "text": rest}] if rest.strip() else []
+    is_truncated = len(context) > _OPENING and context[:_OPENING] in text and context[:_OPENING] not in original
+    return addition.replaced if is_truncated else [block]

@@ -1,0 +1,113 @@
+"""Questions about one Strands message, and changed copies of it."""
+
+from typing import Any, cast
+
+from strands.types.content import Message
+
+Json = dict[str, Any]
+
+_NO_RESULT = "Tool was interrupted."  # what Strands answers a tool request that it finds without a result
+
+
+def is_well_formed(message: Any) -> bool:
+    """True if the manager and Strands can handle this value as a message."""
+    if not (isinstance(message, dict) and message.get("role") in ("user", "assistant")):
+        return False
+    content, metadata = message.get("content"), message.get("metadata", {})
+    return (
+        isinstance(content, list)
+        and all(map(_is_block, content))
+        and isinstance(message.get("tracking_id", ""), str)
+        and isinstance(metadata, dict)
+        and isinstance(metadata.get("custom", {}), dict)
+    )
+
+
+def _is_block(block: Any) -> bool:
+    if not (isinstance(block, dict) and isinstance(block.get("text") or "", str)):
+        return False
+    tools = [block[kind] for kind in ("toolUse", "toolResult") if kind in block]
+    return all(isinstance(tool, dict) and isinstance(tool.get("toolUseId"), str) for tool in tools)
+
+
+def tool_ids(message: Any, kind: str) -> list[str]:
+    """Return the ids of the message's blocks of this kind, `toolUse` or `toolResult`."""
+    return [block[kind]["toolUseId"] for block in message["content"] if kind in block]
+
+
+def is_prompt(message: Message) -> bool:
+    return message["role"] == "user" and not tool_ids(message, "toolResult")
+
+
+def has_text(message: Message) -> bool:
+    """True if upstream's tool filter keeps any of the message."""
+    return any("toolUse" not in block and "toolResult" not in block for block in message["content"])
+
+
+def is_blank(message: Any) -> bool:
+    return all("text" in block and not (block["text"] or "").strip() for block in message["content"])
+
+
+def no_result(tool_id: str) -> Any:
+    """Return the block that answers a tool request whose result is missing."""
+    return {"toolResult": {"toolUseId": tool_id, "status": "error", "content": [{"text": _NO_RESULT}]}}
+
+
+def real_results(message: Any) -> list[str]:
+    """Return the ids of the results that a tool gave, as opposed to those that stand for a missing one."""
+    results = [block["toolResult"] for block in message["content"] if "toolResult" in block]
+    return [result["toolUseId"] for result in results if result.get("content") != [{"text": _NO_RESULT}]]
+
+
+def is_pinned(message: Any) -> bool:
+    return message.get("metadata", {}).get("custom", {}).get("pinned") is True
+
+
+def with_pin(message: Any, pinned: bool) -> Message:
+    """Return the message with Strands' pin set or taken off. The content is shared, not copied."""
+    if is_pinned(message) == pinned:
+        return cast(Message, message)
+    metadata = dict(message.get("metadata", {}))
+    custom = {key: value for key, value in metadata.pop("custom", {}).items() if key != "pinned"}
+    if pinned:
+        custom["pinned"] = True
+    if custom:
+        metadata["custom"] = custom
+    changed = {key: value for key, value in message.items() if key != "metadata"}
+    return cast(Message, changed | {"metadata": metadata} if metadata else changed)
+
+
+def without_cache_points(message: Message) -> Message:
+    """Return the message without cache points. Hooks add them anew for each request, and a model takes only a few."""
+    content = [block for block in message["content"] if "cachePoint" not in block]
+    return message if len(content) == len(message["content"]) else {**message, "content": content}
+
+
+def bookkeeping(message: Any) -> Json:
+    """Return the keys of a message that Strands itself sets and that hold nobody's words."""
+    kept = {"tracking_id": message["tracking_id"]} if "tracking_id" in message else {}
+    if counts := {key: value for key, value in message.get("metadata", {}).items() if key in ("usage", "metrics")}:
+        kept["metadata"] = counts
+    return dict(with_pin(kept, is_pinned(message)))
+
+
+def substance(message: Message) -> Json:
+    """Return what counts when two versions are compared: not the tracking id, cache points or a pin."""
+    plain = with_pin(without_cache_points(message), False)
+    return {key: value for key, value in plain.items() if key != "tracking_id"}
+
+
+def is_same(one: Message, other: Message) -> bool:
+    """True if these are one message, perhaps copied or edited."""
+    if "tracking_id" in one and "tracking_id" in other:
+        return one["tracking_id"] == other["tracking_id"]
+    return one is other or substance(one) == substance(other)
+
+
+def copied(value: Any) -> Any:
+    """Copy the dicts and lists in a value. For JSON this is `deepcopy`, at a third of the time."""
+    if isinstance(value, dict):
+        return {key: copied(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [copied(each) for each in value]
+    return value

@@ -1,0 +1,1 @@
+"""Talking to AgentCore Memory: its clients, one session's events, and the queue of writes."""
