@@ -144,3 +144,21 @@ def botocore_session(session: object) -> botocore.session.Session | None:
     """Return the botocore session inside a boto3 session; None for an object that only hands out clients."""
     core = getattr(session, "_session", None)
     return core if isinstance(core, botocore.session.Session) else None
+
+
+class _Same:
+    """Equal only to a wrapper of the very same object."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and self._value is other._value
+
+
+def client_settings_of(core: Any) -> object:
+    """Return a value that changes with all that a botocore session puts into a new client."""
+    emitter = core.get_component("event_emitter")._emitter
+    # botocore replaces its cache of handlers whenever one is registered or unregistered. No credentials match none.
+    objects = emitter._lookup_cache, core._credentials or object(), core.get_default_client_config()
+    return list(map(_Same, objects)), core.instance_variables(), core.user_agent_extra

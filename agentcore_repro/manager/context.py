@@ -16,6 +16,7 @@ from .format.codec import Codec
 from .restore import history_repair
 from .restore.restore import Restore
 from .service.calls import Address, DataPlane
+from .service.clients import LazyMemoryClient
 from .service.store import Store
 
 
@@ -42,7 +43,8 @@ class ManagerContext:
 
     @property
     def client(self) -> DataPlane:
-        return self.manager.memory_client.gmdp_client
+        memory_client = self.manager.memory_client  # which the app may have replaced
+        return memory_client.data_plane if isinstance(memory_client, LazyMemoryClient) else memory_client.gmdp_client
 
     @property
     def codec(self) -> Codec:

@@ -79,8 +79,10 @@ def with_pin(message: Any, pinned: bool) -> Message:
 
 def without_cache_points(message: Message) -> Message:
     """Return the message without cache points. Hooks add them anew for each request, and a model takes only a few."""
-    content = [block for block in message["content"] if "cachePoint" not in block]
-    return message if len(content) == len(message["content"]) else {**message, "content": content}
+    for block in message["content"]:
+        if "cachePoint" in block:
+            return {**message, "content": [each for each in message["content"] if "cachePoint" not in each]}
+    return message
 
 
 def bookkeeping(message: Any) -> Json:
@@ -93,8 +95,9 @@ def bookkeeping(message: Any) -> Json:
 
 def substance(message: Message) -> Json:
     """Return what counts when two versions are compared: not the tracking id, cache points or a pin."""
-    plain = with_pin(without_cache_points(message), False)
-    return {key: value for key, value in plain.items() if key != "tracking_id"}
+    plain = dict(with_pin(without_cache_points(message), False))
+    plain.pop("tracking_id", None)
+    return plain
 
 
 def is_same(one: Message, other: Message) -> bool:

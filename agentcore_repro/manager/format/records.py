@@ -31,9 +31,8 @@ class Record:
     def event_id(self) -> str:
         return self.event["eventId"]
 
-    @cached_property
-    def time(self) -> int:
-        return time_of(self.event_id)
+    def __post_init__(self) -> None:
+        self.time = time_of(self.event_id)
 
 
 @dataclass(eq=False)

@@ -102,12 +102,16 @@ class Scan:
 
         A retry or a redaction can leave it in two events. The last redaction counts, and else the first event.
         """
-        found = self._messages.get(id)
-        return max(found, key=lambda record: (record.revision, -record.time)) if found else None
+        found = self._messages.get(id, [])
+        if len(found) < 2:
+            return found[0] if found else None
+        return max(found, key=lambda record: (record.revision, -record.time))
 
     def versions(self, id: Id) -> list[Content]:
         """Return every record that has been read of a message: its edits from the newest, then what was said."""
         said = self._messages.get(id, [])
+        if not (id in self._copies or self._format_1_edits):
+            return [*said]
         edits = [edit for edit in self._format_1_edits if any(map(edit.is_of, said))]
         return [*sorted(self._copies.get(id, []), key=lambda copy: -copy.time), *edits, *said]
 

@@ -22,13 +22,16 @@ class Transcript:
 
     def __init__(self, scan: Scan, agent_id: str) -> None:
         self._scan, self.agent_id = scan, agent_id
+        self._since: dict[int, list[MessageRecord]] = {}
 
     def __iter__(self) -> Iterator[MessageRecord]:
         return self._newest_first(0)
 
     def since(self, time: int) -> list[MessageRecord]:
         """Return the messages that are dated at this time or later."""
-        return in_order(self._newest_first(time))
+        if time not in self._since:
+            self._since[time] = in_order(self._newest_first(time))
+        return self._since[time]
 
     def last(self, wanted: int | None, counts_text_only: bool) -> list[MessageRecord]:
         """Return so many of the newest messages; all for None."""
@@ -49,8 +52,8 @@ class Transcript:
     def versions(self, id: Id) -> Versions | None:
         """Pick the current version of a message: the newest edit that was made after its last redaction."""
         records = self._scan.versions(id)
-        if not records:
-            return None
+        if len(records) < 2:
+            return Versions(records[0], records[0], None) if records else None
         revision = max(record.revision for record in records)
         redacted = [record for record in records if record.revision == revision]
         said, current = self._scan.message(id), redacted[0]

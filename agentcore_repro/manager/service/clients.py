@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import boto3
 import botocore.loaders
@@ -15,55 +16,91 @@ from bedrock_agentcore.memory.client import MemoryClient
 from botocore.config import Config
 from botocore.exceptions import ConnectionError, HTTPClientError
 
-from ..compat import botocore_session
+from ..compat import botocore_session, client_settings_of
+from .calls import DataPlane
 
 ATTEMPTS = 9  # about four seconds in all, and the service's quotas are per second
 DEADLINE = 5.0  # seconds after a request began, past which it is not tried again
 _RETRIED = {409, 429, 500, 502, 503, 504}
 _UNANSWERED = (ConnectionError, HTTPClientError)
-_SESSION_LOCK = threading.Lock()  # a boto3 session must not make two clients at once
+_CONNECTIONS = 256  # that a shared client keeps open at most
+_BOTO3_CLIENT = boto3.Session.client  # any other may hand out what it likes, and is asked each time
+_SESSION_LOCK = threading.RLock()  # a boto3 session must not make two clients at once
 
 # Parsing the service models is most of what a new session costs. They hold no credentials, so all share them.
 _loader = cache(botocore.loaders.create_loader)
 
 
+# For each of the app's boto3 sessions, the client that its managers share, and the settings that it was made under.
+_shared: WeakKeyDictionary[boto3.Session, tuple[object, DataPlane]] = WeakKeyDictionary()
+
+
 class LazyMemoryClient(MemoryClient):
-    """Upstream's client, without building the control plane's until somebody uses it."""
+    """Upstream's client, which builds each of its two boto3 clients only when somebody asks for it.
+
+    Making one is most of a request's work, and it opens new connections. So managers on one boto3 session share a
+    client, until the app takes a manager's `gmdp_client`, which it may change.
+    """
 
     def __init__(self, region_name: str | None, session: boto3.Session | None, config: Config | None) -> None:
         self._create: Callable[..., Any]
         if session is None:
-            core = botocore.session.get_session()
+            self._core = core = botocore.session.get_session()
             core.register_component("data_loader", _loader(core.get_config_variable("data_path")))
-            self._create, self._lock = core.create_client, threading.Lock()
+            self._create, self._lock = core.create_client, threading.RLock()
             self.region_name = region_name or core.get_config_variable("region")
         else:
-            core = botocore_session(session)
+            self._core = botocore_session(session)
             self._create, self._lock = session.client, _SESSION_LOCK
             self.region_name = region_name or session.region_name
-        config = config or Config()
         self.integration_source = None
-        self._config = config.merge(Config(user_agent_extra=f"{config.user_agent_extra or ''} strands-agents".strip()))
-        if _has_retry_settings(core, config):
-            self.gmdp_client = self._client("bedrock-agentcore", self._config)
-        else:  # botocore's own retries skip 409, and have no deadline
-            once = Config(retries={"mode": "standard", "total_max_attempts": 1})
-            self.gmdp_client = self._client("bedrock-agentcore", self._config.merge(once))
-            self._on("before-call.bedrock-agentcore", _set_deadline)
-            self._on("needs-retry.bedrock-agentcore", _retry_delay)
-        self._on("provide-client-params.bedrock-agentcore.RetrieveMemoryRecords", _ask_for_all_records)
+        given = config or Config()
+        self._config = given.merge(Config(user_agent_extra=f"{given.user_agent_extra or ''} strands-agents".strip()))
+        is_plain = config is None and getattr(self._create, "__func__", None) is _BOTO3_CLIENT
+        self._shared = self._shared_client(session) if is_plain else None
+        if self._shared is None:
+            self.gmdp_client = self._data_plane_client(self._config)
+
+    @property
+    def data_plane(self) -> DataPlane:
+        """The client for the manager's own calls."""
+        return self._shared if self._shared and "gmdp_client" not in vars(self) else self.gmdp_client
+
+    @cached_property
+    def gmdp_client(self) -> Any:
+        return self._data_plane_client(self._config)
 
     @cached_property
     def gmcp_client(self) -> Any:
         return self._client("bedrock-agentcore-control", self._config)
 
+    def _shared_client(self, session: boto3.Session) -> DataPlane:
+        """Return the session's client, or a new one if anything has changed that would make a new one differ."""
+        with self._lock:
+            if session not in _shared or _shared[session][0] != self._settings():
+                client = self._data_plane_client(self._config.merge(Config(max_pool_connections=_CONNECTIONS)))
+                _shared[session] = self._settings(), client
+            return _shared[session][1]
+
+    def _settings(self) -> object:
+        variables = {name: os.environ[name] for name in os.environ if name.startswith("AWS_")}
+        return os.getpid(), self.region_name, variables, client_settings_of(self._core)
+
+    def _data_plane_client(self, config: Config) -> Any:
+        handlers: dict[str, Callable[..., object]] = {
+            "provide-client-params.bedrock-agentcore.RetrieveMemoryRecords": _ask_for_all_records
+        }
+        if not _has_retry_settings(self._core, config):  # botocore's own retries skip 409, and have no deadline
+            config = config.merge(Config(retries={"mode": "standard", "total_max_attempts": 1}))
+            handlers |= {"before-call.bedrock-agentcore": _set_deadline, "needs-retry.bedrock-agentcore": _retry_delay}
+        client = self._client("bedrock-agentcore", config)
+        for event, handler in handlers.items():  # once, even on a client that the app hands to many managers
+            client.meta.events.register_last(event, handler, unique_id=f"{__name__}.{handler.__name__}")
+        return client
+
     def _client(self, service: str, config: Config) -> Any:
         with self._lock:
             return self._create(service, region_name=self.region_name, config=config)
-
-    def _on(self, event: str, handler: Callable[..., object]) -> None:
-        """Register a handler once, even on a client that the app's session hands to many managers."""
-        self.gmdp_client.meta.events.register_last(event, handler, unique_id=f"{__name__}.{handler.__name__}")
 
 
 def _has_retry_settings(core: botocore.session.Session | None, config: Config) -> bool:

@@ -111,8 +111,10 @@ class Store:
     def new_turn(self) -> Id:
         """Return an id that sorts after all that is known, whatever this host's clock says."""
         with self._lock:
-            self._began = max(ids.now(), self._began + 1, self.log.newest + 1)
-            return Id(self._began, ids.new_key())
+            now = ids.now()
+            self._began = max(now, self._began + 1, self.log.newest + 1)
+            # Writers that are behind, and have read the same, begin at the same time. Their own clocks break the tie.
+            return Id(self._began, ids.new_key() if self._began == now else f"{now:x}{ids.new_key()}")
 
     def start_session(self, session: Session | None) -> None:
         """Queue the session's marker. None says that a subclass has started the session in its own way."""
