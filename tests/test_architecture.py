@@ -18,6 +18,18 @@ LAYERS = [
     {"errors", "lazy"},
     {"fake", "fixes", "manager"},
 ]
+MANAGER_LAYERS = [
+    "__init__",
+    "session_manager",
+    "repository",
+    "adapter",
+    "context",
+    "agent",
+    "service",
+    "restore",
+    "format",
+    "compat",
+]
 
 
 def imports():
@@ -44,3 +56,10 @@ def test_packages_import_only_from_lower_layers():
 
 def test_no_modules_form_a_circle():
     assert list(TopologicalSorter(imports()).static_order())
+
+
+def test_the_managers_layers_import_only_from_lower_ones():
+    depth = {part: number for number, part in enumerate(MANAGER_LAYERS)}
+    inside = {name: others for name, others in imports().items() if name.startswith("agentcore_repro.manager.")}
+    edges = {(name.split(".")[2], other.split(".")[2]) for name, others in inside.items() for other in others}
+    assert [(a, b) for a, b in edges if depth[a] > depth[b]] == []

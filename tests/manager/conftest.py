@@ -1,3 +1,4 @@
+import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -91,6 +92,33 @@ class Session:
         is_trailing.set()
         self.boto.events.register("after-call.*.ListEvents", trail)
         return is_trailing
+
+    def requests_elsewhere(self, count, **arguments):
+        """Serve so many requests, each with a new agent that sets a key of its own."""
+        for number in range(count):
+            agent = self.agent(**arguments)
+            agent.state.set(f"other {number}", number)
+            agent(f"other {number}")
+
+    def hold_back(self, manager, is_held, meanwhile):
+        """The manager's first write whose body passes the test arrives only after `meanwhile` has run."""
+        once = threading.Lock()
+
+        def hold(params, **_):
+            if is_held(params["body"].decode()) and once.acquire(blocking=False):
+                meanwhile()
+
+        manager.memory_client.gmdp_client.meta.events.register("before-call.*.CreateEvent", hold)
+        return manager
+
+    def rewrite(self, event, change):
+        """Change the JSON of an event's first item, as someone might by hand."""
+        (item, *_), client = event["payload"], self.boto.client("bedrock-agentcore")
+        holder, key = (item, "blob") if "blob" in item else (item["conversational"]["content"], "text")
+        change(data := json.loads(holder[key]))
+        holder[key] = json.dumps(data)
+        self.delete(lambda each: each["eventId"] == event["eventId"])
+        client.create_event(**{key: value for key, value in event.items() if key not in ("eventId", "branch")})
 
     def in_a_thread(self, action):
         """For a request that is served while another one's loop is running."""

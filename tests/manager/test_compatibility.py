@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 from manager.conftest import text
@@ -35,7 +36,7 @@ def load(session, name):
     return saved
 
 
-@pytest.mark.parametrize("name", ["format-1.json", "format-2.json"])
+@pytest.mark.parametrize("name", ["format-1.json", "format-2.json", "format-3.json"])
 def test_a_stored_session_still_opens(session, name):
     saved = load(session, name)
     agent = session.agent()
@@ -48,8 +49,9 @@ def test_a_stored_session_still_opens(session, name):
     assert session.manager().read_multi_agent("session", "graph") == {"status": "completed"}
 
 
-def test_a_session_in_format_1_goes_on(session):
-    load(session, "format-1.json")
+@pytest.mark.parametrize("name", ["format-1.json", "format-2.json"])
+def test_a_session_in_an_earlier_format_goes_on(session, name):
+    load(session, name)
     said, agent = session.said(), session.agent(window=12)
     for turn in range(8):
         agent(f"q{turn}")
@@ -57,6 +59,15 @@ def test_a_session_in_format_1_goes_on(session):
         assert (restored.messages, restored.state.get()) == (agent.messages, agent.state.get())
     assert session.said()[:-16] == said
     assert session.restored(agent_id="Zoë #2") == ["second agent", "ok"]
+
+
+def test_context_that_format_2_stored_can_be_erased_as_the_changelog_says(session):
+    load(session, "format-2.json")
+    before, changelog = session.restored(), (HERE.parents[1] / "CHANGELOG.md").read_text(encoding="utf-8")
+    recipe = dedent(changelog.split("```python")[1].split("```")[0])
+    exec(recipe, {"manager": session.manager(), "session_id": "session"})
+    assert "Likes tea." in before[0] and "Likes tea." not in session.stored()
+    assert session.restored() == before[1:]
 
 
 def test_any_message_in_format_1_can_be_redacted(session):

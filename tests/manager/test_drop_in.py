@@ -4,6 +4,7 @@ import inspect
 import json
 import threading
 import time
+from types import SimpleNamespace
 
 import boto3
 import pytest
@@ -15,6 +16,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 from manager.conftest import RETRIEVAL, message, turns, words
 from strands import hooks
+from strands.agent.conversation_manager import SlidingWindowConversationManager
 from strands.session import FileSessionManager
 from strands.types.exceptions import SessionException
 from strands.types.session import SessionMessage
@@ -358,3 +360,33 @@ def test_with_tool_filtering_both_managers_find_the_same_window(session):
         for reader in classes:
             restored = session.restored(session.manager(reader, filter_restored_tool_context=True))
             assert restored[::2] == [f"q{n}" for n in range(turn + 1)][-3:]
+
+
+def test_a_session_that_only_hands_out_clients_will_do(session):
+    clients = SimpleNamespace(client=session.boto.client, region_name=session.fake.region)
+    session.agent(FixedSessionManager(session.manager().config, boto_session=clients))("hello")
+    assert session.restored() == ["hello", "ok"]
+
+
+def test_managers_share_a_client_only_while_nobody_can_tell(session):
+    made, calls = [], []
+    session.boto.events.register("creating-client-class", lambda **_: made.append(1))
+    for _ in range(3):
+        session.agent()("hello")
+    assert len(made) == 1
+    own = session.manager()
+    own.memory_client.gmdp_client.meta.events.register("before-call", lambda **_: calls.append("own"))
+    session.agent()
+    session.boto.events.register("before-call.*.ListEvents", lambda **_: calls.append("session"))
+    session.agent(), session.agent(own)
+    assert calls == ["session", "own"]
+
+
+@pytest.mark.parametrize("is_allowed", [True, False])
+def test_an_old_pin_is_restored_with_or_without_the_right_to_get_events(session, is_allowed):
+    agent = session.agent(conversation_manager=SlidingWindowConversationManager(6, pin_first=2))
+    for turn in range(60):
+        agent(f"q{turn}")
+    if not is_allowed:
+        session.fake.inject(Errors(403, "GetEvent"))
+    assert session.agent().messages == agent.messages

@@ -201,13 +201,13 @@ def test_sessions_whose_writes_hang_hold_up_no_other(session):
     managers = [session.manager(session_id=f"s{n}", batch_size=2) for n in range(70)]
     gates = list(map(hold_writes, managers))
     for manager in managers:
-        manager.create_message(manager.session_id, "default", SessionMessage(text("waits"), 0))
+        manager.create_message(manager.session_id, "default", SessionMessage(text("hangs"), 0))
     session.agent()("healthy")
-    assert "healthy" in session.stored() and "waits" not in session.stored()
+    assert "healthy" in session.stored() and "hangs" not in session.stored()
     for gate, manager in zip(gates, managers, strict=True):
         gate.set()
         manager.close()
-    assert session.stored().count("waits") == 70
+    assert session.stored().count("hangs") == 70
 
 
 def test_a_write_that_outlives_its_token_is_restored_once(session):
@@ -263,10 +263,11 @@ def test_what_exceeds_an_event_is_split_restored_and_redacted(session):
     assert "secret" not in session.stored()
 
 
-def test_text_goes_into_a_blob_if_the_service_counts_bytes(session):
+@pytest.mark.parametrize("status", [400, 413])
+def test_text_goes_into_a_blob_if_the_service_counts_bytes(session, status):
     agent = session.agent()
     agent("hello")
-    session.fake.inject(Errors(400, "CreateEvent", times=1))
+    session.fake.inject(Errors(status, "CreateEvent", times=1))
     agent("記" * 40_000)
     assert session.restored()[2] == "記" * 40_000
 

@@ -7,7 +7,7 @@ from statistics import median
 
 import pytest
 from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from manager.conftest import Session, is_valid, text, turns, words
 from strands import InterventionHandler, hooks
@@ -248,6 +248,7 @@ def test_an_expired_upstream_session_restores_its_window(session):
 
 @settings(max_examples=30)
 @given(st.sets(st.integers(0, 17), max_size=8))
+@example({12, 14, 17})
 def test_events_that_expire_in_any_order_take_no_others_with_them(gone):
     session = Session(FakeMemory())
     agent = session.agent()

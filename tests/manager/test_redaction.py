@@ -6,12 +6,13 @@ import pytest
 from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
 from manager.conftest import RETRIEVAL, GuardedModel, ask_first, message, text, turns, words
 from strands import Agent
+from strands.agent.conversation_manager import SlidingWindowConversationManager, SummarizingConversationManager
 from strands.multiagent import GraphBuilder, Swarm
 from strands.types.exceptions import SessionException
 from strands.types.session import SessionMessage
 
 from agentcore_repro import FixedSessionManager
-from agentcore_repro.fake import Errors
+from agentcore_repro.fake import Errors, TrailingList
 from agentcore_repro.scenarios import model
 
 
@@ -203,3 +204,102 @@ def test_an_unknown_extraction_mode_is_refused(session):
     with pytest.raises(ValueError, match="extraction_mode"):
         session.manager().create_message("session", "default", message("private"), extraction_mode="never")
     assert "private" not in session.stored()
+
+
+def pinning(session, **settings):
+    window = SlidingWindowConversationManager(6, pin_first=2)
+    return session.agent(session.manager(**settings), conversation_manager=window)
+
+
+@pytest.mark.parametrize("catch_up", [True, False])
+@pytest.mark.parametrize("turns_before", [1, 5, 45])
+def test_a_redacted_pin_stays_pinned_and_stays_redacted(session, turns_before, catch_up):
+    agent = pinning(session, catch_up=catch_up)
+    for prompt in ["secret", *["before"] * turns_before]:
+        agent(prompt)
+    session.replace("secret", "[gone]")
+    for _ in range(45):
+        agent("after")
+    assert "secret" not in session.stored() and words(pinning(session).messages)[:3] == ["[gone]", "ok", "after"]
+
+
+def test_an_edit_by_a_writer_that_missed_a_redaction_is_erased_by_the_next_restore(session):
+    unaware = session.agent(session.manager(catch_up=False))
+    unaware("secret")
+    session.replace("secret", "[gone]")
+    unaware.messages[0]["content"].append({"text": "an edit"})
+    unaware("next")
+    session.agent()("later")
+    assert "secret" not in session.stored() and session.restored()[0] == "[gone]"
+
+
+def erase_all(session, secret):
+    manager = session.manager()
+    for stored in manager.list_messages("session", "default", include_copies=True):
+        if secret in repr(stored.message):
+            stored.redact_message = text("[gone]", stored.message["role"])
+            manager.update_message("session", "default", stored)
+
+
+def test_a_message_that_a_snapshot_put_in_can_be_erased(session):
+    source, agent = Agent(model.ScriptedModel(), callback_handler=None), session.agent()
+    source("secret")
+    agent.load_snapshot(source.take_snapshot(preset="session"))
+    agent("next")
+    erase_all(session, "secret")
+    assert "secret" not in session.stored() and session.restored() == ["[gone]", "ok", "next", "ok"]
+
+
+def test_a_summary_can_be_erased(session):
+    agent = session.agent(conversation_manager=SummarizingConversationManager(), messages=turns(10))
+    session.say(agent, "too much", overflow=True, tools=("remember",))
+    agent.state.set("later", True)
+    agent("next")
+    erase_all(session, "a summary")
+    agent("last")
+    assert "a summary" not in session.stored() and session.restored()[0] == "[gone]"
+
+
+def test_a_deletion_waits_for_a_list_that_trails(session):
+    session.fake.inject(TrailingList(3))
+    session.agent()("secret")
+    session.manager().delete_session("session")
+    assert session.fake.events() == []
+
+
+def test_a_deletion_says_so_if_the_list_stays_behind(session):
+    session.hide_new_events()
+    session.agent()("secret")
+    with pytest.raises(SessionException, match="may have events left"):
+        session.manager().delete_session("session")
+
+
+@pytest.mark.parametrize("cls", [FixedSessionManager, Overriding])
+def test_a_guarded_turn_needs_only_the_rights_to_create_and_list(session, cls):
+    session.fake.inject(Errors(403, "DeleteEvent"), Errors(403, "GetEvent"))
+    agent = session.agent(session.manager(cls), model=GuardedModel())
+    agent("one"), agent("two")
+    assert {request.status for request in session.fake.requests} == {200, 201}
+    assert session.extracted().count('"two"') == session.stored().count('"two"') == 1
+    assert (
+        session.restored() == session.restored(session.manager(AgentCoreMemorySessionManager)) == words(agent.messages)
+    )
+
+
+def test_the_event_that_an_override_gets_for_a_guarded_prompt_leads_to_it(session):
+    class Noting(FixedSessionManager):
+        def create_message(self, *arguments, **keywords):
+            events.append(super().create_message(*arguments, **keywords))
+            return events[-1]
+
+    events = []
+    session.agent(session.manager(Noting), model=GuardedModel())("secret")
+    session.manager().update_message("session", "default", SessionMessage(text("[gone]"), events[0]["eventId"]))
+    assert session.restored() == ["[gone]", "ok"] and "secret" not in session.stored()
+
+
+def test_a_keyword_in_aws_spelling_is_warned_of(session):
+    with pytest.warns(UserWarning, match="extractionMode"):
+        manager = session.manager(extractionMode="SKIP")
+    with pytest.warns(UserWarning, match="extractionMode"):
+        manager.create_message("session", "default", message("private"), extractionMode="SKIP")

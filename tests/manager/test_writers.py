@@ -195,3 +195,16 @@ def test_a_new_agent_does_not_inherit_upstreams_history(session):
     session.agent(session.manager(AgentCoreMemorySessionManager))("old")
     session.agent(agent_id="newcomer")("new")
     assert (session.restored(), session.restored(agent_id="newcomer")) == (["old", "ok"], ["new", "ok"])
+
+
+@pytest.mark.parametrize("shares_manager", [True, False])
+def test_other_agents_turns_in_this_process_cost_a_catch_up_no_payload(session, shares_manager):
+    shared = session.manager() if shares_manager else None
+    agents = [session.agent(shared, agent_id=f"agent {number}") for number in range(8)]
+    for agent in agents:
+        agent("first")
+    session.fake.requests.clear()
+    for agent in agents:
+        agent("second")
+    assert not any(request.params["includePayloads"] for request in session.requests("ListEvents"))
+    assert session.restored(agent_id="agent 3") == ["first", "ok", "second", "ok"]

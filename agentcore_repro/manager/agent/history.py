@@ -75,7 +75,7 @@ def entry_of(item: Item) -> Entry:
 def layout_of(entries: Iterable[Entry]) -> Layout:
     refs: dict[Id, Ref] = {}
     layout = Layout([], set(), {}, {})
-    role = "assistant"
+    role, previous_id = "assistant", ""
     previous: tuple[Ref, ...] = ()  # the last message that a restore would show
     may_have_gap = False
     for entry in entries:
@@ -91,8 +91,8 @@ def layout_of(entries: Iterable[Entry]) -> Layout:
             previous += entry.refs
             continue
         if entry.message["role"] == role and not may_have_gap and follows_gap(entry.source.after, previous):
-            layout.follows[id] = str(previous[0].id) if previous else ""
-        role, previous, may_have_gap = entry.message["role"], entry.refs, False
+            layout.follows[id] = previous_id
+        role, previous_id, previous, may_have_gap = entry.message["role"], str(id), entry.refs, False
     return layout._replace(refs=list(refs.values()))
 
 
@@ -141,7 +141,9 @@ class History:
         self._index: dict[Entry, int] = {}
         self._by_object: dict[int, Entry] = {}
         self._unstored: list[Entry] = []  # the withheld and the refused
+        # The latest recalled context, so that it is known again if the app takes it out and puts it back.
         self._additions: deque[Addition] = deque(maxlen=_ADDITIONS_KEPT)
+        self._recalled_messages: deque[Message] = deque(maxlen=_ADDITIONS_KEPT)
 
     @property
     def messages(self) -> list[Message]:
@@ -242,7 +244,7 @@ class History:
                 self.departed[tracking_id] = entry.source.id
         entries = []
         for index, message in zip(found, messages, strict=True):
-            entry = Entry(message, status, recalled=self._put_back(message)) if index is None else self.entries[index]
+            entry = self._new_entry(message, status) if index is None else self.entries[index]
             entry.message = message
             entries.append(entry)
         self.replace_all(entries)
@@ -257,16 +259,21 @@ class History:
             yield
         finally:
             self._take(linked(self.messages, live())[0], live(), Status.WITHHELD)
-            for entry in before.keys() & self.entries:
-                if entry.message["content"] != before[entry]:
+            for entry in self.entries:
+                if entry not in before:
+                    self._recalled_messages.append(entry.message)
+                elif entry.message["content"] != before[entry]:
                     added = recall.additions(before[entry], copied(entry.message["content"]))
                     entry.recalled = entry.recalled + added
                     self._additions += added
 
-    def _put_back(self, message: Message) -> list[Addition]:
-        """Find the context in a message that had left the history, and that the app has put back."""
+    def _new_entry(self, message: Message, status: Status) -> Entry:
+        """Make an entry for a message that the app has put into the history, perhaps with context that it once had."""
+        if any(is_same(message, each) for each in self._recalled_messages):
+            return Entry(message, Status.WITHHELD)
         content = message["content"]
-        return [each for each in self._additions if each.block in content and (each.replaced or len(content) > 1)]
+        recalled = [each for each in self._additions if each.block in content and (each.replaced or len(content) > 1)]
+        return Entry(message, status, recalled=recalled)
 
     # Noting what is stored
 

@@ -100,6 +100,9 @@ class LiveState:
         if conversation.get("__name__") != blank.get("__name__"):  # the app has changed its conversation manager
             manager.restore_from_session(deepcopy(blank) | {"removed_message_count": removed})
             return summary
+        for key, value in blank.items():  # a counter that is no number would fail every later turn
+            if isinstance(value, int) and not isinstance(conversation.get(key, value), int | float):
+                conversation = conversation | {key: value}
         return manager.restore_from_session(conversation | {"removed_message_count": removed}) or []
 
     def redo_changes(self, agent: AnyAgent, before: SessionAgent, after: SessionAgent, removed: int) -> None:

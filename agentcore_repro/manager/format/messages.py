@@ -27,7 +27,14 @@ def _is_block(block: Any) -> bool:
     if not (isinstance(block, dict) and isinstance(block.get("text") or "", str)):
         return False
     tools = [block[kind] for kind in ("toolUse", "toolResult") if kind in block]
-    return all(isinstance(tool, dict) and isinstance(tool.get("toolUseId"), str) for tool in tools)
+    return all(map(_is_tool_block, tools))
+
+
+def _is_tool_block(tool: Any) -> bool:
+    if not (isinstance(tool, dict) and isinstance(tool.get("toolUseId"), str)):
+        return False
+    content = tool.get("content", [])
+    return isinstance(tool.get("name", ""), str) and isinstance(content, list) and all(map(_is_block, content))
 
 
 def tool_ids(message: Any, kind: str) -> list[str]:

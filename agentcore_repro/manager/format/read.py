@@ -111,8 +111,12 @@ def _check_snapshot(note: Json) -> None:
     offset_in(note)
     legacy.format_1_start(note)
     internal = expect(note.get(INTERNAL_STATE, {}), dict)
+    expect(internal.get("model_state", {}), dict)
+    interrupt_state = internal.get("interrupt_state", NO_INTERRUPT)
     for key, blank in NO_INTERRUPT.items():
-        expect(internal.get("interrupt_state", NO_INTERRUPT)[key], type(blank))
+        expect(interrupt_state[key], type(blank))
+    for interrupt in interrupt_state["interrupts"].values():
+        expect(interrupt["id"], str)
     summary = note.get("conversation_manager_state", {}).get("summary_message")
     if not all(map(is_well_formed, filter(None, [summary, interrupted_request(internal)]))):
         raise TypeError("it quotes what is no message")

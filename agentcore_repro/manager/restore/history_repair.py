@@ -87,9 +87,8 @@ def with_gaps_marked(items: list[Item], follows: Mapping[Id, str]) -> list[Item]
             shown.leave_out(item)
             continue
         previous = shown.items[-1].refs if shown.items else ()
-        if item.source and item.source.id:
-            is_gap = is_gap or follows_gap(follows.get(item.source.id, item.source.after), previous)
-        shown.show(item._replace(follows_gap=True) if is_gap else item)
+        after = follows.get(item.source.id, item.source.after) if item.source and item.source.id else None
+        shown.show(item._replace(follows_gap=is_gap or follows_gap(after, previous), after=after))
         is_gap = False
     return shown.items
 
@@ -139,7 +138,8 @@ def repaired(items: list[Item]) -> list[Item]:
                 continue
             item = _with_content(item, rest)
         previous = shown.items[-1].message["role"] if shown.items else "assistant"
-        if is_gap and previous == item.message["role"]:
+        is_where_it_was = item.after == (str(shown.items[-1].id) if shown.items else "")
+        if is_gap and previous == item.message["role"] and not is_where_it_was:
             role: Any = "user" if previous == "assistant" else "assistant"
             shown.show(Item({"role": role, "content": [{"text": _FILLERS[role]}]}))
         shown.show(item)
@@ -151,7 +151,7 @@ def _joined(earlier: Item, later: Item) -> Item:
     assert earlier.source and later.source
     source = replace(later.source, origins=earlier.source.origins + later.source.origins, is_joined=True)
     message: Message = {**later.message, "content": earlier.message["content"] + later.message["content"]}
-    return Item(message, source, earlier.refs + later.refs, earlier.follows_gap)
+    return Item(message, source, earlier.refs + later.refs, earlier.follows_gap, earlier.after)
 
 
 def _with_content(item: Item, content: list[Any]) -> Item:

@@ -46,6 +46,7 @@ class Item(NamedTuple):
     source: Source | None = None  # None for a placeholder, which each restore makes anew
     refs: tuple[Ref, ...] = ()  # its own, and those of neighbours that are not shown, which share its fate
     follows_gap: bool = False
+    after: str | None = None  # the id of the message that it is meant to follow, if that is known
 
     @property
     def id(self) -> Id | None:

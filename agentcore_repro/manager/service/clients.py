@@ -24,7 +24,7 @@ DEADLINE = 5.0  # seconds after a request began, past which it is not tried agai
 _RETRIED = {409, 429, 500, 502, 503, 504}
 _UNANSWERED = (ConnectionError, HTTPClientError)
 _CONNECTIONS = 256  # that a shared client keeps open at most
-_BOTO3_CLIENT = boto3.Session.client  # any other may hand out what it likes, and is asked each time
+_BOTO3_CLIENT = boto3.Session.client
 _SESSION_LOCK = threading.RLock()  # a boto3 session must not make two clients at once
 
 # Parsing the service models is most of what a new session costs. They hold no credentials, so all share them.
@@ -56,7 +56,7 @@ class LazyMemoryClient(MemoryClient):
         self.integration_source = None
         given = config or Config()
         self._config = given.merge(Config(user_agent_extra=f"{given.user_agent_extra or ''} strands-agents".strip()))
-        is_plain = config is None and getattr(self._create, "__func__", None) is _BOTO3_CLIENT
+        is_plain = config is None and isinstance(session, boto3.Session) and _is_boto3s_own(self._create)
         self._shared = self._shared_client(session) if is_plain else None
         if self._shared is None:
             self.gmdp_client = self._data_plane_client(self._config)
@@ -101,6 +101,11 @@ class LazyMemoryClient(MemoryClient):
     def _client(self, service: str, config: Config) -> Any:
         with self._lock:
             return self._create(service, region_name=self.region_name, config=config)
+
+
+def _is_boto3s_own(make_client: object) -> bool:
+    """False for a subclass's or a mock's `client`, which may hand out what it likes, and so is asked each time."""
+    return getattr(make_client, "__func__", None) is _BOTO3_CLIENT
 
 
 def _has_retry_settings(core: botocore.session.Session | None, config: Config) -> bool:
