@@ -8,6 +8,8 @@ import tracemalloc
 import warnings
 from importlib.metadata import version
 
+import wide_cases
+
 from agentcore_repro.fake import FakeMemory, Latency
 from agentcore_repro.scenarios.cost import ROUND_TRIP, StoredSession, Workload, measure
 
@@ -100,5 +102,6 @@ if __name__ == "__main__":
     print(f"bedrock-agentcore {version('bedrock-agentcore')}, strands-agents {version('strands-agents')}")
     print("Cells: added wait; reads, events returned, events written.\n")
     one_request()
+    wide_cases.print_table()
     memory()
     many_sessions()

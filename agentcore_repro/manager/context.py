@@ -140,7 +140,7 @@ class ManagerContext:
 
     def looks_for_news(self, unless_fresh: bool) -> bool:
         """True if a catch-up is to ask the service."""
-        return self._catches_up and not (unless_fresh and self.store.log.is_fresh)
+        return self._catches_up and not (unless_fresh and self.store.log.news.is_fresh)
 
     def catch_up(self, agent: AnyAgent, unless_fresh: bool) -> None:
         session = self.session_of(agent)

@@ -15,6 +15,7 @@ from strands.types.session import Session, SessionAgent, SessionMessage, Session
 from .adapter import orchestrators
 from .agent.message_id import MessageId
 from .agent.overrides import MESSAGE_WRITERS
+from .agent.recalled import without_context
 from .compat import INTERNAL_STATE
 from .context import ManagerContext
 from .format import ids, write
@@ -134,7 +135,7 @@ class EventRepository:
             return {"eventId": None}
         if not context.persists:
             return {}
-        stored = replace(session_message, message=session_message.to_message(), redact_message=None)
+        stored = replace(session_message, message=without_context(session_message.to_message()), redact_message=None)
         metadata = _metadata(self.config, kwargs.get("metadata"))
         is_extracted = _is_extracted(kwargs.get("extraction_mode", self.extraction_mode), stored.message)
         context.overrides.open_session(store)
@@ -170,7 +171,7 @@ class EventRepository:
         context, store = self._manager_context, _store_for(self, session_id)
         if not context.persists:
             return
-        target, message = session_message.message_id, deepcopy(session_message.to_message())
+        target, message = session_message.message_id, deepcopy(without_context(session_message.to_message()))
         if not isinstance(target, MessageId):
             if target is None or (found := _find(store, agent_id, target)) is None:
                 raise SessionException(f"Message {target} does not exist")
@@ -181,7 +182,7 @@ class EventRepository:
         )
         revision = target.new_revision or max(ids.now(), target.revision + 1)
         replacement = stored.to_message() if stored else placeholder(message)
-        store.redact(Redaction(agent_id, target.ids, replacement, revision, target.event_id))
+        store.redact(Redaction(agent_id, target.ids, replacement, revision, target.event_id, target.summary))
         session = context.session(agent_id)
         if session and not target.new_revision:
             session.mark_outdated()
@@ -249,7 +250,8 @@ def _find(store: Store, agent_id: str, wanted: int | str) -> SessionMessage | No
 
 def _as_stored(item: Item) -> SessionMessage:
     assert item.source
-    message_id = MessageId(item.refs, item.source.origins, item.source.revision)
+    summary = None if item.refs else copied(item.message)
+    message_id = MessageId(item.refs, item.source.origins, item.source.revision, summary=summary)
     return SessionMessage(item.message, message_id, None, item.source.created_at, item.source.created_at)
 
 

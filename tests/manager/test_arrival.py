@@ -94,6 +94,19 @@ def test_a_slow_writer_does_not_bring_back_what_another_has_cleared(session, len
     assert session.restored() == ["slow", "ok", "anew", "ok"]
 
 
+def test_a_turn_that_a_cached_agent_clears_half_read_comes_back_whole(session):
+    cached, slow = session.agent(), session.agent()
+
+    def read_half():
+        slow._session_manager.flush()
+        cached("meanwhile")
+
+    stale_turn(session, slow, read_half)
+    cached.messages.clear()
+    cached("anew")
+    assert words(cached.messages) == session.restored() == ["slow", "ok", "anew", "ok"]
+
+
 def test_a_slow_writer_does_not_lose_anothers_summary(session):
     def build(**settings):
         summarizing = SummarizingConversationManager(summary_ratio=0.5, preserve_recent_messages=2)

@@ -9,8 +9,10 @@ from textwrap import dedent
 import pytest
 from manager.conftest import text
 from strands.types.session import SessionMessage, decode_bytes_values
+from uv import find_uv_bin
 
 from agentcore_repro.sweep import environment
+from agentcore_repro.sweep.installer import uv
 
 HERE = Path(__file__).parent
 
@@ -25,6 +27,19 @@ def test_upstream_and_ours_take_turns(sdk):
         text=True,
     )
     assert result.stdout.strip() == "9", result.stderr[-2000:]
+
+
+@pytest.mark.index
+def test_the_base_install_works_on_python_3_10(tmp_path):
+    found = subprocess.run([find_uv_bin(), "python", "find", "--no-project", "3.10"], capture_output=True, text=True)
+    if found.returncode and not os.environ.get("CI"):
+        pytest.skip("there is no Python 3.10 on the PATH")
+    python, project = tmp_path / "bin" / "python", HERE.parents[1]
+    uv("venv", "--python", found.stdout.strip(), str(tmp_path))
+    uv("pip", "install", "--python", str(python), "--constraint", str(project / "constraints.txt"), str(project))
+    for command in ([python, HERE / "taking_turns.py"], [python, HERE / "base_install.py"]):
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-2000:]
 
 
 def load(session, name):

@@ -100,13 +100,18 @@ def truncate(agent):
         block["text"] = block["text"][:40]
 
 
+def mask(agent):
+    for block in (block for message in agent.messages for block in message["content"]):
+        block["text"] = block["text"].replace("medicine", "****")
+
+
 def set_aside_and_put_back(agent):
     kept, agent.messages = agent.messages, []
     agent._session_manager.sync_agent(agent)
     agent.messages = kept
 
 
-@pytest.mark.parametrize("edit", [lambda agent: None, join_blocks, truncate, set_aside_and_put_back])
+@pytest.mark.parametrize("edit", [lambda agent: None, join_blocks, truncate, mask, set_aside_and_put_back])
 @pytest.mark.parametrize("recall", [None, add_block, prefix_text, replace_message, add_messages])
 def test_no_context_is_stored_however_it_is_added_and_edited(session, recall, edit):
     class Own(FixedSessionManager):
@@ -130,6 +135,32 @@ def test_an_apps_edit_of_a_prompt_with_context_is_stored_without_it(session):
     agent.hooks.add_callback(hooks.MessageAddedEvent, lambda event: event.message["content"].append({"text": "signed"}))
     agent("one")
     assert session.restored() == ["one", "signed", "ok", "signed"] and "illness" not in session.stored()
+
+
+@pytest.mark.parametrize("as_prompt", [lambda message: [message], lambda message: message["content"]])
+def test_a_prompt_that_is_sent_again_is_stored_without_its_context(session, as_prompt):
+    remember(session, SECRET)
+    agent = recalling(session)
+    agent("one")
+    prompt, agent.messages = as_prompt(agent.messages[0]), []
+    agent(prompt)
+    assert session.restored() == ["one", "ok"] and "illness" not in session.stored()
+
+
+def test_a_snapshot_takes_no_context_into_another_session(session):
+    remember(session, SECRET)
+    source, fork = recalling(session), session.agent(session.manager(session_id="fork"))
+    source("one")
+    fork.load_snapshot(source.take_snapshot(preset="session"))
+    fork("two")
+    assert session.restored(session.manager(session_id="fork"))[0] == "one" and "illness" not in session.stored()
+
+
+def test_a_prompt_that_quotes_the_context_is_the_users_own(session):
+    remember(session, SECRET)
+    quote = f"Why <user_context>{SECRET}</user_context>?"
+    recalling(session)(quote)
+    assert session.restored() == [quote, "ok"]
 
 
 def test_recall_works_for_anything_that_has_messages(session):

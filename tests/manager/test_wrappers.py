@@ -8,6 +8,7 @@ from bedrock_agentcore.memory.integrations.strands.bedrock_converter import Agen
 from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
 from manager.conftest import RETRIEVAL, is_valid, text, words
 from strands import hooks
+from strands.agent.conversation_manager import SummarizingConversationManager
 
 from agentcore_repro import FixedSessionManager
 
@@ -51,6 +52,30 @@ def test_a_wrapper_owns_what_is_stored_and_the_window(session, skipped, window, 
             sent[name].append(words(agent.model.sent[0]))
     assert sent["ours"] == sent["theirs"]
     assert "VISA" not in session.stored() and "private" not in session.stored()
+
+
+def test_a_wrappers_summary_is_restored_and_can_be_erased(session):
+    def build():
+        wrapper = Wrapper(session.manager(), 0, syncs_first=False)
+        return session.agent(wrapper, conversation_manager=SummarizingConversationManager(0.5, 2))
+
+    agent, admin = build(), session.manager()
+    agent("a"), agent("b"), agent("c")
+    session.say(agent, "too much", overflow=True)
+    assert words(build().messages) == words(agent.messages) and "a summary" in session.stored()
+    summary = admin.list_messages("session", "default", include_copies=True)[-1]
+    admin.update_message("session", "default", replace(summary, redact_message=text("[gone]")))
+    assert words(build().messages)[0] == "[gone]" and "a summary" not in session.stored()
+
+
+def test_a_converter_may_leave_out_all_messages_as_it_reads(session):
+    class Forgetful(AgentCoreMemoryConverter):
+        @staticmethod
+        def events_to_messages(events):
+            return []
+
+    session.agent(session.manager(converter=Forgetful))("hello")
+    assert session.restored(session.manager(converter=Forgetful)) == []
 
 
 def converter_of(change, seen):

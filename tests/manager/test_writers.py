@@ -5,8 +5,10 @@ import threading
 import pytest
 from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
 from manager.conftest import approval, ask_first, is_valid, turns, words
+from strands.agent.conversation_manager import SlidingWindowConversationManager
 from strands.types.exceptions import SessionException
 
+from agentcore_repro import FixedSessionManager
 from agentcore_repro.fake import ClockSkew, Errors
 from agentcore_repro.scenarios import Overlap, Say, Scenario, Switch, UpstreamSays, check
 
@@ -208,3 +210,10 @@ def test_other_agents_turns_in_this_process_cost_a_catch_up_no_payload(session, 
         agent("second")
     assert not any(request.params["includePayloads"] for request in session.requests("ListEvents"))
     assert session.restored(agent_id="agent 3") == ["first", "ok", "second", "ok"]
+
+
+def test_pins_outlast_a_turn_that_upstream_serves(session):
+    for turn, cls in enumerate([FixedSessionManager] * 6 + [AgentCoreMemorySessionManager]):
+        window = SlidingWindowConversationManager(6, pin_first=2 * (cls is FixedSessionManager))
+        session.agent(session.manager(cls), conversation_manager=window)(f"q{turn}")
+    assert session.restored()[::2] == ["q0", "q4", "q5", "q6"]

@@ -8,6 +8,7 @@ from strands import hooks
 from strands.multiagent import MultiAgentBase
 
 from ..context import ManagerContext
+from ..service.news import Version
 from ..service.store import Store
 from . import orchestrators
 from .invocation import Invocations
@@ -21,7 +22,7 @@ class OrchestratorHooks:
         self._context, self._manager = context, context.manager
         self._is_async = self._manager.config.async_mode
         self._invocations = Invocations(as_coroutine(self._catch_up, self._is_async), on_end=lambda _: None)
-        self._read: tuple[Store, tuple[int, int]] | None = None  # where it was last read, and the news at that time
+        self._read: tuple[Store, Version] | None = None  # where it was last read, and the news at that time
         self._was_invoked = False
 
     def register(self, registry: hooks.HookRegistry) -> None:
@@ -60,5 +61,5 @@ class OrchestratorHooks:
                 return
             self._read = position
 
-    def _position(self, source: MultiAgentBase) -> tuple[Store, tuple[int, int]]:
-        return self._context.store, self._context.store.log.news_for(source.id)
+    def _position(self, source: MultiAgentBase) -> tuple[Store, Version]:
+        return self._context.store, self._context.store.log.news.version(source.id)

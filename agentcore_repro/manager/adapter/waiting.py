@@ -10,10 +10,17 @@ from .. import compat
 Handler = Callable[[Any], Future[Any] | None]  # a future makes the agent wait
 
 
+# A future's error holds the frames that it passed, and so the agent. Those frames must not hold the future in turn.
+
+
 def blocking(handler: Handler) -> Callable[[Any], None]:
     def callback(event: Any) -> None:
-        if future := handler(event):
-            future.result()
+        future = handler(event)
+        try:
+            if future:
+                future.result()
+        finally:
+            del future
 
     return callback
 
@@ -23,18 +30,30 @@ def awaiting(handler: Handler) -> Callable[[Any], Awaitable[None]]:
 
     async def callback(event: Any) -> None:
         if compat.is_voice(getattr(event, "agent", None)):  # it only queues, and audio must not wait for a thread
-            future = handler(event)
+            await _wait(handler(event))
         else:
-            running = asyncio.ensure_future(asyncio.to_thread(handler, event))
-            try:
-                future = await asyncio.shield(running)
-            except asyncio.CancelledError:
-                await asyncio.wait([running])  # or the hooks that follow the cancellation would overtake it
-                raise
-        if future:
-            await asyncio.wrap_future(future)
+            await _wait(await _on_a_thread(handler, event))
 
     return callback
+
+
+async def _on_a_thread(handler: Handler, event: Any) -> Future[Any] | None:
+    running = asyncio.ensure_future(asyncio.to_thread(handler, event))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.wait([running])  # or the hooks that follow the cancellation would overtake it
+        raise
+    finally:
+        del running
+
+
+async def _wait(future: Future[Any] | None) -> None:
+    try:
+        if future:
+            await asyncio.wrap_future(future)
+    finally:
+        del future
 
 
 def by_mode(handler: Handler, is_async: bool) -> Callable[..., Awaitable[None] | None]:

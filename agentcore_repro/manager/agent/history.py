@@ -14,11 +14,10 @@ from ..format.messages import Json, copied, is_blank, is_pinned, is_same, substa
 from ..format.write import Receipt
 from ..restore.history_repair import follows_gap
 from ..restore.items import Edit, Item, Ref, Source
-from . import recall
-from .recall import Addition
+from . import recalled
 
 _NOT_STORED = "?"  # a message's `after`, if the one before it could not be stored
-_ADDITIONS_KEPT = 100
+_MARKS_KEPT = 100  # of recalled context, to know it again in a message that the app builds from its blocks
 
 
 class Status(Enum):
@@ -39,13 +38,15 @@ class Entry:
     source: Source = field(default_factory=Source)
     refs: tuple[Ref, ...] = ()
     saved: Json | None = None  # its substance when it was last stored or restored
-    recalled: list[Addition] = field(default_factory=list)
+    marks: list[Json] = field(default_factory=list)  # of recalled context, in case the app rebuilds the message
     has_raised: bool = False  # the app has been told that it could not be stored
 
     @property
     def own_message(self) -> Message:
         """The message without recalled context, which is what may be stored."""
-        return recall.without_context(self.message, self.recalled) if self.recalled else self.message
+        if self.marks and not recalled.marks_of(self.message):
+            recalled.set_marks(self.message, self.marks)
+        return recalled.without_context(self.message)
 
     @property
     def is_edited(self) -> bool:
@@ -141,9 +142,7 @@ class History:
         self._index: dict[Entry, int] = {}
         self._by_object: dict[int, Entry] = {}
         self._unstored: list[Entry] = []  # the withheld and the refused
-        # The latest recalled context, so that it is known again if the app takes it out and puts it back.
-        self._additions: deque[Addition] = deque(maxlen=_ADDITIONS_KEPT)
-        self._recalled_messages: deque[Message] = deque(maxlen=_ADDITIONS_KEPT)
+        self._marks: deque[Json] = deque(maxlen=_MARKS_KEPT)
 
     @property
     def messages(self) -> list[Message]:
@@ -190,6 +189,7 @@ class History:
         tracking_id = message.get("tracking_id")  # it may be said again, or said with more
         same = [each for each in self.entries if each.message.get("tracking_id") == tracking_id] if tracking_id else []
         entry = Entry(message, source=Source(origins=tuple(id for each in same for id in each.source.origins)))
+        entry.marks = recalled.marks_in(message, self._marks)
         self._index[entry], self._by_object[id(message)] = len(self.entries), entry
         self.entries.append(entry)
         return entry
@@ -244,8 +244,13 @@ class History:
                 self.departed[tracking_id] = entry.source.id
         entries = []
         for index, message in zip(found, messages, strict=True):
-            entry = self._new_entry(message, status) if index is None else self.entries[index]
-            entry.message = message
+            if index is None:
+                is_context = recalled.marks_of(message) and not recalled.without_context(message)["content"]
+                entry = Entry(message, Status.WITHHELD if is_context else status)
+                entry.marks = recalled.marks_in(message, self._marks)
+            else:
+                entry = self.entries[index]
+                entry.message = message
             entries.append(entry)
         self.replace_all(entries)
 
@@ -260,20 +265,10 @@ class History:
         finally:
             self._take(linked(self.messages, live())[0], live(), Status.WITHHELD)
             for entry in self.entries:
-                if entry not in before:
-                    self._recalled_messages.append(entry.message)
-                elif entry.message["content"] != before[entry]:
-                    added = recall.additions(before[entry], copied(entry.message["content"]))
-                    entry.recalled = entry.recalled + added
-                    self._additions += added
-
-    def _new_entry(self, message: Message, status: Status) -> Entry:
-        """Make an entry for a message that the app has put into the history, perhaps with context that it once had."""
-        if any(is_same(message, each) for each in self._recalled_messages):
-            return Entry(message, Status.WITHHELD)
-        content = message["content"]
-        recalled = [each for each in self._additions if each.block in content and (each.replaced or len(content) > 1)]
-        return Entry(message, status, recalled=recalled)
+                if entry.message["content"] != before.get(entry):
+                    recalled.mark(entry.message, before.get(entry, []))
+                    entry.marks = recalled.marks_of(entry.message)
+                    self._marks.append(entry.marks[-1])
 
     # Noting what is stored
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from ..format.checkpoint import Dropped
 from ..format.ids import Id
 from ..format.messages import copied, is_blank, is_pinned, substance, with_pin
 from ..restore import history_repair, order
@@ -14,12 +15,12 @@ def merged(saved: Layout, mine: list[Entry], theirs: list[Entry]) -> list[Entry]
     """Merge a restored history into the agent's own. `saved` is the history that the agent last stored or restored."""
     held = {ref.id: None for entry in mine for ref in entry.refs}
     was_held = [ref.id for ref in saved.refs]
-    dropped = set(was_held) - held.keys()
+    dropped = Dropped.of(was_held, held).except_resumed(ref.id for entry in theirs for ref in entry.refs)
     own = {entry.source.id: entry for entry in mine if entry.source.id}
     current = [
         _newer(own.get(entry.source.id), entry, saved.pinned) if entry.source.id else entry
         for entry in theirs
-        if entry.source.id not in dropped
+        if not (entry.source.id and entry.source.id in dropped)
     ]
     if [id for id in was_held if id in held] != list(held):
         current = _in_my_order(mine, current)

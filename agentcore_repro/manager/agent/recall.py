@@ -1,19 +1,17 @@
-"""Long-term memory: the records that bear on a prompt, as one block of text for the model. It is never stored."""
+"""Long-term memory: the records that bear on a prompt, as one block of text for the model."""
 
 import logging
 import re
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 from bedrock_agentcore.memory.client import MemoryClient
 from bedrock_agentcore.memory.integrations.strands.config import AgentCoreMemoryConfig
-from strands.types.content import ContentBlock, Message
+from strands.types.content import Message
 
 logger = logging.getLogger(__name__)
 
 _MAX_QUERY, _MAX_RECORDS = 10_000, 100  # the service's limits
-_OPENING = 24  # characters by which a block of context is known again after it has been truncated
 
 
 def search(memory_client: MemoryClient, config: AgentCoreMemoryConfig, query: str) -> list[str]:
@@ -61,38 +59,3 @@ def context_for(found: list[str], found_before: Collection[str], history: list[M
     if not new and any(text not in found and is_in(text, [newest]) for text in found_before):
         new = found  # or the newest context would be one with a record that is gone
     return opening + "\n".join(new) + closing if new else None
-
-
-class Addition(NamedTuple):
-    """A block that a retrieval has put into a message, and the blocks that it took the place of."""
-
-    block: ContentBlock
-    replaced: list[ContentBlock]
-
-
-def additions(before: list[ContentBlock], after: list[ContentBlock]) -> list[Addition]:
-    """Compare a message's content before and after a retrieval. An override may add blocks or rewrite the prompt's."""
-    added, replaced = [each for each in after if each not in before], [each for each in before if each not in after]
-    return [Addition(block, replaced if block is added[-1] else []) for block in added]
-
-
-def without_context(message: Message, added: list[Addition]) -> Message:
-    """Return the message as it would be without these additions, though it may have been edited since."""
-    content = message["content"]
-    for addition in reversed(added):
-        content = [each for block in content for each in _undone(block, addition)]
-    return {**message, "content": content}
-
-
-def _undone(block: ContentBlock, addition: Addition) -> list[ContentBlock]:
-    if block == addition.block:
-        return addition.replaced
-    text, context = block.get("text"), addition.block.get("text")
-    if not (text and context):
-        return [block]
-    original = "".join(each.get("text", "") for each in addition.replaced)
-    if context in text:  # a hook has joined it with other text
-        rest = text.replace(context, original, 1)
-        return [{**block, "text": rest}] if rest.strip() else []
-    is_truncated = len(context) > _OPENING and context[:_OPENING] in text and context[:_OPENING] not in original
-    return addition.replaced if is_truncated else [block]

@@ -19,23 +19,23 @@ from .. import compat
 from ..compat import AnyAgent
 from ..format import ids
 from ..format.checkpoint import offset_in
-from ..format.codec import Unstorable, placeholder
 from ..format.ids import Id
-from ..format.messages import Json, copied, is_prompt, substance, tool_ids, without_cache_points
-from ..format.write import Draft, Receipt
-from ..restore.items import Edit
+from ..format.messages import Json, copied, is_prompt, substance, tool_ids
+from ..format.write import Draft
 from ..restore.restore import Restore
 from ..service.calls import summary_of
+from ..service.news import Version
 from ..service.outbox import WRITES
 from ..service.store import Store
 from . import guardrail, merge
 from .checkpointer import Checkpointer, Window
+from .copies import Copier
 from .handle import AgentHandle
 from .history import Entry, History, Status, entry_of, layout_of
 from .loading import loaded_history
 from .message_id import MessageId
 from .offloaded import Archive
-from .overrides import MESSAGE_WRITERS, OverrideCall, Overrides
+from .overrides import OverrideCall, Overrides
 from .state import LiveState, WatchedState
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class _Loaded(NamedTuple):
     saved: SessionAgent | None
     entries: list[Entry]
     window: Window
-    news: tuple[int, int]  # what the log's `news_for` gave before the read
+    news: Version  # of the news, before the read
 
 
 class _Changes(NamedTuple):
@@ -72,7 +72,7 @@ class AgentSession:
         self._history, self._state = History(), LiveState(agent)
         self.is_invoking = self._is_saving = False
         self.restoring: Restore | None = None  # under way, so that all its reads share one scan
-        self._news = store.log.news_for(self.agent_id)
+        self._news = store.log.news.version(self.agent_id)
         self._is_outdated = False  # this manager has changed the store behind the agent's back
         self._open_turns: dict[str, tuple[Id, datetime]] = {}  # by tracking id, places for words still being spoken
         self._unjudged: Id | None = None  # the message that a guardrail may still redact
@@ -181,10 +181,10 @@ class AgentSession:
         self._is_outdated = True
 
     def _has_remote_changes(self) -> bool:
-        return self._is_outdated or self._news != self.store.log.news_for(self.agent_id)
+        return self._is_outdated or self._news != self.store.log.news.version(self.agent_id)
 
     def _merge(self) -> None:
-        agent, known, news = self.agent, self._checkpointer, self.store.log.news_for(self.agent_id)
+        agent, known, news = self.agent, self._checkpointer, self.store.log.news.version(self.agent_id)
         scan = self.store.scan()
         if self.store.log.is_unsure:  # the list lacks this agent's own last writes, so it would set the agent back
             return
@@ -201,7 +201,7 @@ class AgentSession:
         self._log("caught up", loaded)
 
     def _load(self, restore: Restore | None = None, loads_conversation: bool = True) -> _Loaded:
-        manager, news = self._overrides.manager, self.store.log.news_for(self.agent_id)
+        manager, news = self._overrides.manager, self.store.log.news.version(self.agent_id)
         self.restoring = restore = restore or self.store.restore(self.agent_id)
         try:
             saved = manager.read_agent(manager.session_id, self.agent_id)
@@ -465,47 +465,16 @@ class AgentSession:
         summaries = [each for each in self._history.entries if each.status is Status.SUMMARY]
         # What a context manager took out before it was ever stored. It leaves a placeholder, so there is a copy.
         offloaded = self._archive.find_new(self._history.departed) if self._archive and copies else []
-        errors = []
+        copier, errors = Copier(self.agent, self.store, self._overrides, self._history, self._checkpointer), []
         for entry in [*(summaries if self._checkpointer.has_window else []), *copies, *offloaded]:
             try:
-                self._copy(entry)
+                copier.copy(entry)
             except Exception as error:
                 if self._history.mark_raised(entry):
                     errors.append(error)
         if self._archive:
             self._checkpointer.add_offloaded(self._archive.take_new())
         return errors
-
-    def _copy(self, entry: Entry) -> None:
-        """Put a message into the next checkpoint: as an edit of what was said, or as a private message."""
-        message = without_cache_points(entry.own_message)
-        if self._overrides.has_any(*MESSAGE_WRITERS):
-            manager, handed = self._overrides.manager, deepcopy(message)
-            arrived = self._overrides.apply(self.agent_id, lambda: manager.append_message(handed, self.agent))
-            if arrived is None:
-                return self._skip(entry)
-            message = arrived.to_message()
-        codec, error = self.store.settings.codec, None
-        try:
-            encoded = codec.encode(SessionMessage(message, 0))
-        except Unstorable as unstorable:
-            encoded, error = codec.encode(SessionMessage(placeholder(message), 0)), unstorable
-        if not encoded.items:
-            return self._skip(entry)
-        source, edit = entry.source, Edit(ids.new_key(), Receipt())
-        id = source.id if source.id and not source.is_joined else self.store.new_turn()
-        note: Json = {"id": str(id), "kind": "edit", "key": edit.key, "revision": source.revision}
-        note["of"] = [str(origin) for origin in source.origins if origin != id]
-        if id != source.id or source.is_private:
-            note |= {"kind": "private", "after": self._history.after(entry)}
-        private = self._checkpointer.add_copy(encoded, note, message, edit.receipt)
-        self._history.mark_copied(entry, edit, private, note.get("after"))
-        if error:
-            raise error
-
-    def _skip(self, entry: Entry) -> None:
-        self._history.mark_unstored(entry, Status.WITHHELD)
-        self._history.mark_saved(entry)
 
     # Redacting
 
@@ -524,10 +493,9 @@ class AgentSession:
             revision = max(ids.now(), *(entry.source.revision + 1 for entry in entries))
             for entry in entries:
                 self._history.mark_redacted(entry, replacement, revision)
-            own = entries[-1].own_message if entries[-1].message is replacement else replacement
             try:
                 if origins:
                     message_id = MessageId(entries[-1].refs, origins, new_revision=revision)
-                    manager.update_message(manager.session_id, self.agent_id, SessionMessage(own, message_id))
+                    manager.update_message(manager.session_id, self.agent_id, SessionMessage(replacement, message_id))
             finally:
                 self.pass_verdict(may_extract=False)

@@ -81,13 +81,20 @@ class Codec:
 
     def decode(self, items: list[Json], event: Json | None = None) -> list[SessionMessage]:
         """Return the messages in these items of an event; none if they are not in the converter's format."""
+        return self._decode(items, event) or []
+
+    def skips(self, items: list[Json], event: Json) -> bool:
+        """True if the app's own converter leaves these items out on purpose, as opposed to failing on them."""
+        return self.is_custom and self._decode(items, event) == []
+
+    def _decode(self, items: list[Json], event: Json | None) -> list[SessionMessage] | None:
         event = event or {"eventId": "0#0", "eventTimestamp": datetime.now(timezone.utc), "metadata": {}}
         try:
             payload = list(map(as_conversational, items))
-            found = self._converter.events_to_messages([event | {"payload": payload}])
-            return [stored for stored in found if is_well_formed(stored.to_message())]
+            found = list(self._converter.events_to_messages([event | {"payload": payload}]))
+            return [stored for stored in found if is_well_formed(stored.to_message())] or (None if found else [])
         except MALFORMED:
-            return []
+            return None
         except Exception as error:  # it could not do its work, which must not look like an empty history
             raise SessionException(f"{self._name} failed to read a message: {error!r}") from error
 

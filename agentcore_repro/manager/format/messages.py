@@ -71,17 +71,20 @@ def is_pinned(message: Any) -> bool:
 
 
 def with_pin(message: Any, pinned: bool) -> Message:
-    """Return the message with Strands' pin set or taken off. The content is shared, not copied."""
-    if is_pinned(message) == pinned:
-        return cast(Message, message)
+    """Return the message with Strands' pin set or taken off."""
+    return message if is_pinned(message) == pinned else cast(Message, with_custom(message, "pinned", pinned or None))
+
+
+def with_custom(message: Any, key: str, value: Any) -> Json:
+    """Return the message with a key of its custom metadata set, or for None removed. The content is shared."""
     metadata = dict(message.get("metadata", {}))
-    custom = {key: value for key, value in metadata.pop("custom", {}).items() if key != "pinned"}
-    if pinned:
-        custom["pinned"] = True
+    custom = {name: each for name, each in metadata.pop("custom", {}).items() if name != key}
+    if value is not None:
+        custom[key] = value
     if custom:
         metadata["custom"] = custom
-    changed = {key: value for key, value in message.items() if key != "metadata"}
-    return cast(Message, changed | {"metadata": metadata} if metadata else changed)
+    rest = {name: each for name, each in message.items() if name != "metadata"}
+    return rest | {"metadata": metadata} if metadata else rest
 
 
 def without_cache_points(message: Message) -> Message:

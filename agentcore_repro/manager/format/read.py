@@ -97,6 +97,8 @@ def _state(event: Json, note: Json, kind: str, codec: Codec, parts: list[str]) -
     record = StateRecord(event, note, kind, expect(note[OWNER_KEY[kind]], str), parts=parts)
     if kind in (AGENT, MULTI_AGENT):
         expect(note["state"], dict)
+    if kind == MULTI_AGENT:
+        _check_internal_state(note["state"])
     if kind == AGENT:
         _check_snapshot(note)
     if kind == AGENT and "checkpoint" in note:
@@ -110,16 +112,20 @@ def _check_snapshot(note: Json) -> None:
     """Raise one of `MALFORMED` now if a restore or Strands would trip over the snapshot later."""
     offset_in(note)
     legacy.format_1_start(note)
-    internal = expect(note.get(INTERNAL_STATE, {}), dict)
+    _check_internal_state(note)
+    summary = note.get("conversation_manager_state", {}).get("summary_message")
+    if not all(map(is_well_formed, filter(None, [summary, interrupted_request(note.get(INTERNAL_STATE, {}))]))):
+        raise TypeError("it quotes what is no message")
+
+
+def _check_internal_state(snapshot: Json) -> None:
+    internal = expect(snapshot.get(INTERNAL_STATE, {}), dict)
     expect(internal.get("model_state", {}), dict)
     interrupt_state = internal.get("interrupt_state", NO_INTERRUPT)
     for key, blank in NO_INTERRUPT.items():
         expect(interrupt_state[key], type(blank))
     for interrupt in interrupt_state["interrupts"].values():
         expect(interrupt["id"], str)
-    summary = note.get("conversation_manager_state", {}).get("summary_message")
-    if not all(map(is_well_formed, filter(None, [summary, interrupted_request(internal)]))):
-        raise TypeError("it quotes what is no message")
 
 
 def _checked(note: Json) -> Json:

@@ -71,7 +71,7 @@ class Content(Record):
     def is_damaged(self) -> bool:
         """True if it cannot be read, or has been blanked by hand. A blank that we store has its content in the note."""
         if self.decoded is None:
-            return bool(self.note["payload"])
+            return bool(self.note["payload"]) and not self.codec.skips(self.note["payload"], self.event)
         return "inline" in self.note and is_blank(self.message)
 
     @property

@@ -7,6 +7,8 @@ from strands.types.content import Message
 
 from ..format.checkpoint import Count
 from ..format.ids import Id
+from ..format.messages import without_cache_points
+from ..format.records import Content, CopyRecord, MessageRecord
 from ..format.write import Receipt
 
 
@@ -51,3 +53,22 @@ class Item(NamedTuple):
     @property
     def id(self) -> Id | None:
         return self.source.id if self.source else None
+
+
+def ref_of(record: Content, position: Count | None) -> Ref:
+    return Ref(record.id, Receipt(record.event_id), position, record.has_text, isinstance(record, CopyRecord))
+
+
+def item_of(first: Content, current: Content, position: Count | None) -> Item:
+    """Return a message in its current version. One that the converter cannot read comes back with no content."""
+    source = Source(
+        first.id,
+        tuple(current.origins),
+        current.revision,
+        None if isinstance(current, MessageRecord) else Edit(current.note.get("key", ""), Receipt(current.event_id)),
+        first.note.get("after"),
+        first.decoded.created_at if first.decoded else "",
+        is_private=isinstance(first, CopyRecord),
+    )
+    message = without_cache_points(current.message) if current.decoded else {"role": "assistant", "content": []}
+    return Item(message, source, (ref_of(first, position),), follows_gap=current.is_damaged)

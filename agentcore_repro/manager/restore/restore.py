@@ -3,10 +3,8 @@
 The same restore serves a restart, a cached agent's catch-up, overlapping writers, a crash, upstream's turns and audit.
 """
 
-from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
-from itertools import dropwhile, takewhile
+from itertools import takewhile
 
 from strands.types.exceptions import SessionException
 
@@ -14,34 +12,17 @@ from ..compat import INTERNAL_STATE, NO_INTERRUPT, interrupted_request
 from ..format import legacy
 from ..format.checkpoint import PARTS, Checkpoint, Count, offset_in
 from ..format.ids import Id, time_of
-from ..format.messages import Json, with_pin, without_cache_points
-from ..format.records import Content, CopyRecord, MessageRecord, StateRecord
-from ..format.write import Receipt
+from ..format.messages import Json, is_pinned, is_same, with_pin
+from ..format.records import Content, MessageRecord, StateRecord
 from . import history_repair, membership, order, values
-from .items import Edit, Item, Ref, Source
+from .items import Item, Source, item_of, ref_of
+from .knowledge import Knowledge
 from .scan import Scan
 from .transcript import Transcript, count, positions
 from .values import Values
 
 # A new agent's history starts so many records before the newest, among which another writer's may still turn up.
 _NEW_AGENT_MARGIN = 20
-
-
-@dataclass(frozen=True)
-class Knowledge:
-    """What a restore has read, which is all that its writer's checkpoints may speak of."""
-
-    since: int
-    before: Count  # the transcript before `since`
-    said: Count  # all of it
-    newest: Id | None
-    dropped: list[Ref]  # from `since` on
-    missing: dict[Id, list[str]]
-    pins: dict[Id, bool]
-    values: dict[str, Values]
-    created_at: str | None  # None if the agent has no snapshot
-    saved_at: datetime | None
-    is_current: bool  # the newest checkpoint tells all that was merged, so a turn can be added without another
 
 
 class Restore:
@@ -154,9 +135,14 @@ class Restore:
         return [item_of(record, record, places[record.id]) for record in _readable(records)]
 
     def copies(self) -> list[Item]:
-        """Return every stored edit and private message of the agent, oldest first."""
-        found = [copy for snapshot in self.transcript.snapshots(self.scan) for copy in reversed(snapshot.copies)]
-        return [item_of(copy, copy, None) for copy in reversed(found) if copy.decoded]
+        """Return every stored edit and private message of the agent, and each summary that only its snapshots hold."""
+        snapshots = list(self.transcript.snapshots(self.scan))[::-1]
+        items = [item_of(copy, copy, None) for snapshot in snapshots for copy in snapshot.copies if copy.decoded]
+        for snapshot in snapshots:
+            summary = snapshot.note.get("conversation_manager_state", {}).get("summary_message")
+            if summary and not any(is_same(item.message, summary) for item in items):
+                items.append(Item(summary, Source()))
+        return items
 
     def _from_offset(self, offset: int) -> list[MessageRecord]:
         wanted = self.said.as_upstream(self._filters_tools) - offset if offset else None
@@ -183,6 +169,8 @@ class Restore:
         if self.awaits_answer and (request := interrupted_request(self.values[INTERNAL_STATE].data)):
             items = history_repair.with_request_last(items, request)
         items = history_repair.with_gaps_marked(items, self._checkpoint.follows if self._checkpoint else {})
+        if items and self.offset and not self.has_own_window:  # what stood before it was cut on purpose
+            items[0] = items[0]._replace(follows_gap=False)
         return history_repair.without_tools(items, self.awaits_answer) if self._filters_tools else items
 
     @property
@@ -246,7 +234,7 @@ class Restore:
     @cached_property
     def _pins(self) -> dict[Id, bool]:
         oldest_first = self._checkpoints[::-1] if self._checkpoint else []
-        return {id: is_pinned for checkpoint in oldest_first for id, is_pinned in checkpoint.pins.items()}
+        return {id: pinned for checkpoint in oldest_first for id, pinned in checkpoint.pins.items()}
 
     @cached_property
     def _ordered(self) -> list[Item]:
@@ -257,8 +245,9 @@ class Restore:
         listed, news = order.in_window_order(items, self._checkpoint.window)
         said = filter(None, map(self.scan.message, sorted(items)))
         ordered = order.with_news(listed, news, legacy.upstream_reply_keys(said) if news else None)
-        if not self.has_own_window:  # upstream's manager has cut the front since
-            ordered = list(dropwhile(self._is_cut, ordered))
+        if not self.has_own_window:  # upstream's manager has cut the front since. It does not know of pins
+            cut = list(takewhile(self._is_cut, ordered))
+            ordered = [item for item in cut if is_pinned(item.message)] + ordered[len(cut) :]
         return history_repair.with_results_in_place(ordered)
 
     def _item(self, id: Id) -> Item:
@@ -319,26 +308,6 @@ class Restore:
         return list(dict.fromkeys(each.event_id for each in (self.scan.message(id) or current, current)))
 
 
-def ref_of(record: Content, position: Count | None) -> Ref:
-    return Ref(record.id, Receipt(record.event_id), position, record.has_text, isinstance(record, CopyRecord))
-
-
-def item_of(first: Content, current: Content, position: Count | None) -> Item:
-    """Return a message in its current version. One that the converter cannot read comes back with no content."""
-    source = Source(
-        first.id,
-        tuple(current.origins),
-        current.revision,
-        None if isinstance(current, MessageRecord) else Edit(current.note.get("key", ""), Receipt(current.event_id)),
-        first.note.get("after"),
-        first.decoded.created_at if first.decoded else "",
-        is_private=isinstance(first, CopyRecord),
-    )
-    is_missing = current.is_damaged and not current.codec.is_custom  # which may skip it on purpose
-    message = without_cache_points(current.message) if current.decoded else {"role": "assistant", "content": []}
-    return Item(message, source, (ref_of(first, position),), follows_gap=is_missing)
-
-
 def _has_text(records: list[MessageRecord]) -> list[bool]:
     return [record.has_text for record in records]
 
@@ -346,6 +315,6 @@ def _has_text(records: list[MessageRecord]) -> list[bool]:
 def _readable(records: list[Content] | list[MessageRecord]) -> list[Content]:
     """Return the records that the converter can read. One odd event is passed over, but all of them are an error."""
     readable = [record for record in records if record.decoded]
-    if len(records) > 1 and not readable:
+    if not readable and len({record.event_id for record in records if record.is_damaged}) > 1:
         raise SessionException(f"The converter cannot read event {records[0].event_id}; another one wrote it")
     return readable

@@ -15,6 +15,7 @@ from ..format.codec import Codec, Encoded
 from ..format.ids import Id
 from ..format.legacy import Format1Edit
 from ..format.messages import Json, is_pinned, tool_ids, with_pin
+from ..format.read import blobs_of
 from ..format.records import AGENT, Content, CopyRecord, MessageRecord, Record, StateRecord
 from ..format.write import Draft
 from ..restore.scan import Scan
@@ -32,6 +33,7 @@ class Redaction:
     replacement: Message
     revision: int  # what has this revision or a later one is done
     event_id: str | None = None  # known to hold it, whatever the list says
+    summary: Message | None = None  # what to replace, if it is stored only in snapshots and so has no id
 
 
 def redact(log: EventLog, codec: Codec, redaction: Redaction) -> None:
@@ -77,7 +79,7 @@ def _scan_for(log: EventLog, codec: Codec, redaction: Redaction) -> Scan:
     """Read every event that can hold or quote the message."""
     scan = Scan(log.pages(expected=filter(None, [redaction.event_id])), codec)
     # A private message may be a copy of a much older one, so for one of those this reads to the end.
-    scan.read_until(lambda: all(map(scan.message, redaction.ids)))
+    scan.read_until(lambda: redaction.ids and all(map(scan.message, redaction.ids)))
     named = _readable(filter(None, map(scan.message, redaction.ids)))
     # An interrupt can quote a tool result long before it is a message, but not before its request.
     results = {id for record in named for id in tool_ids(record.message, "toolResult")}
@@ -114,6 +116,7 @@ class _Rewriter:
         self._requests = {id for message in old for id in tool_ids(message, "toolUse")}
         self._results = {id for message in old for id in tool_ids(message, "toolResult")}
         self._private = [each.message for each in _readable(self.stale) if isinstance(each, CopyRecord)]
+        self._private += filter(None, [redaction.summary])
 
     def messages(self, sharing: list[MessageRecord]) -> list[Draft]:
         rewritten = []
@@ -129,8 +132,8 @@ class _Rewriter:
         """Return None if it holds no copy of the message, and no interrupt or summary that quotes it."""
         quoting = {key: snapshot.note[key] for key in _QUOTING if key in snapshot.note}
         unquoted = self._unquoted(quoting)
-        older = str(snapshot.event["payload"][:-1])  # of a batch of upstream's, of which only the last counts
-        is_quoted = unquoted != quoting or any(id in older for id in self._requests | self._results)
+        older = blobs_of(snapshot.event)[:-1]  # of a batch of upstream's, of which only the last counts
+        is_quoted = unquoted != quoting or self._unquoted(older) != older
         if not is_quoted and self.stale.isdisjoint(snapshot.copies):
             return None
         data = snapshot.note | unquoted | {"replaces": events_of([snapshot])}
