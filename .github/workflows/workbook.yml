@@ -21,7 +21,9 @@ jobs:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
-          python-version: ${{ matrix.python }}
+          python-version: | # the last is the default
+            3.10
+            ${{ matrix.python }}
       - run: .ci/run
 
   # On every release, and so on whatever came out in the last week.

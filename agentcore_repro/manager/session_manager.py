@@ -3,7 +3,7 @@
 import logging
 from contextlib import nullcontext
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import boto3
 from bedrock_agentcore.memory.integrations.strands.bedrock_converter import AgentCoreMemoryConverter
@@ -16,6 +16,7 @@ from strands.session import SessionManager
 from strands.types.content import Message
 from strands.types.exceptions import SessionException
 from strands.types.session import Session, SessionMessage, SessionType
+from typing_extensions import Self
 
 from . import compat
 from .adapter import orchestrators

@@ -14,11 +14,13 @@ from nbclient.exceptions import DeadKernelError
 
 from ..errors import UsageError, require_known
 from ..files import replace_file, writable
+from ..sweep.interpreters import INSTALLED
 from . import handover, notebooks, pages
 from .notebooks import Notebook
 from .privacy import scrub_all
 
 SUFFIXES = ("html", "csv", "md", "png", "repro.py", "failed.ipynb")
+_START_KERNEL = "from ipykernel import kernelapp; kernelapp.launch_new_instance()"
 
 
 def run(
@@ -79,7 +81,7 @@ def _execute(notebook: Notebook, parameters: dict[str, Any], executed: Path, var
         """A user's own `python3` kernel may be another environment. Its log is off, as Ctrl-C fills it with noise."""
 
         kernel_spec = KernelSpec(
-            argv=[sys.executable, "-P", "-m", "ipykernel", "--log-level=CRITICAL", "-f", "{connection_file}"],
+            argv=INSTALLED.command(_START_KERNEL, "--log-level=CRITICAL", "-f", "{connection_file}"),
             env=variables,
             metadata={"supported_encryption": ["curve"]},
         )

@@ -54,7 +54,7 @@ class Script:
     @cached_property
     def _ran(self) -> subprocess.CompletedProcess[str]:
         pinned = Interpreter(environment(self.sdk))
-        command = [str(pinned.python), "-P", "-W", "ignore", "-"]
+        command = [str(pinned.python), "-I", "-W", "ignore", "-"]
         return subprocess.run(command, input=self.source, env=pinned.variables(), capture_output=True, encoding="utf-8")
 
 

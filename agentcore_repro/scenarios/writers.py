@@ -26,7 +26,7 @@ class _SharedTurns:
         player.has_overlapped = True
 
     def serve(self, agent: Any, who: str, tools: tuple[str, ...] = ()) -> None:
-        name = f"{self._name}{who}"
+        name = f"{self._name}-{who}"
         agent.model.load(model.script(name, tools, f"answer {name}."))
         agent.state.set(who, self._name)
         self._keys.append(who)
@@ -42,7 +42,7 @@ class _SharedTurns:
             try:
                 self.player.move_to_host(number)
                 with self.player.new_manager() as manager:
-                    self.serve(agents.new_agent(self.player.scenario, "default", manager), f"-{number}th", tools)
+                    self.serve(agents.new_agent(self.player.scenario, "default", manager), f"other{number}", tools)
             except Exception as error:
                 self.player.judge(error)
 
@@ -78,7 +78,7 @@ def overlap(step: Overlap, player: Player) -> None:
         turns.serve_elsewhere(1, step.other_tools)
 
     setattr(agent.model, "on_tool" if step.tools else "on_call", serve_the_other)
-    turns.serve(agent, "-own", step.tools)
+    turns.serve(agent, "first", step.tools)
     turns.check()
 
 
@@ -94,7 +94,7 @@ def late_write(step: LateWrite, player: Player) -> None:
 
     hooks, hold = player.manager.memory_client.gmdp_client.meta.events, _holding(step.write, serve_the_others)
     hooks.register("before-call.bedrock-agentcore.CreateEvent", hold)
-    turns.serve(turns.twins.agent, "-own", step.tools)
+    turns.serve(turns.twins.agent, "first", step.tools)
     player.stage.settle()
     hooks.unregister("before-call.bedrock-agentcore.CreateEvent", hold)
     turns.check()

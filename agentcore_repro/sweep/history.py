@@ -112,6 +112,7 @@ def _merge_batch_sizes(rows: list[list[Any]], columns: list[str]) -> pd.DataFram
     """Rows that differ only in their batch size become one."""
     sizes = defaultdict(list)
     for scenario, case, size, *rest in rows:
-        sizes[(scenario, case, *rest)].append(str(size))
+        key = (scenario, case, *rest)
+        sizes[key].append(str(size))
     merged = [[scenario, case, ", ".join(at), *rest] for (scenario, case, *rest), at in sizes.items()]
     return pd.DataFrame(merged, columns=[*SYMPTOM, "batch_sizes", *columns])

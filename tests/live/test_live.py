@@ -194,7 +194,7 @@ def test_a_memory_of_another_region(fake, capsys, no_behaviours):
 
 
 def test_a_region_without_the_service(fake, capsys, no_behaviours, monkeypatch):
-    monkeypatch.setattr("agentcore_repro.manager.clients.ATTEMPTS", 1)
+    monkeypatch.setattr("agentcore_repro.manager.service.clients.ATTEMPTS", 1)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{deaf.getsockname()[1]}"

@@ -20,6 +20,7 @@ class Wrapper:
 
     def __init__(self, inner, skipped, syncs_first):
         self.inner, self.skipped, self.syncs_first, self.session_id = inner, skipped, syncs_first, inner.session_id
+        self.sync_agent = inner.sync_agent  # Strands calls it after an overflow
 
     def register_hooks(self, registry):
         registry.add_callback(hooks.AgentInitializedEvent, self.restore)

@@ -176,7 +176,7 @@ WRONG = {
     "undoes an undo": (Upstream, Scenario([Say(), Say(), Say(edit="undo")]), "unexpected user 'question 2.'"),
     "stays behind": (NeverCatchesUp, Scenario([Say(), Switch(1), Say(), Switch(0), Say()]), "lost user 'question 2.'"),
     "interleaves turns": (Upstream, Scenario([Say(), Overlap(("lookup",))]), "is not whole"),
-    "drops a writer's state": (Upstream, Scenario([Say(), Overlap()]), "without what both turns set"),
+    "drops a writer's state": (Upstream, Scenario([Say(), Overlap()]), "without what each of the turns set"),
     "strands upstream": (HidesFromUpstream, Scenario([Say(), UpstreamSays()]), "upstream's manager restored"),
     "gets past a subclass": (KeepsSecrets, Scenario([Say()], subclass="encrypts"), "the subclass that encrypts"),
     "fails for good": (Upstream, Scenario([Inject(Refusals("unstorable")), Say("unstorable"), Say()], 10), "raised"),

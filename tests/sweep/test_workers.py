@@ -16,7 +16,7 @@ from distributed import LocalCluster
 
 import agentcore_repro
 from agentcore_repro.cli import main
-from agentcore_repro.sweep import environment, read_results, sweep
+from agentcore_repro.sweep import read_results, sweep
 
 pytestmark = pytest.mark.index
 
@@ -204,7 +204,9 @@ def test_a_journal_that_cannot_grow_gets_one_line(tmp_path):
         "signal.signal(signal.SIGXFSZ, signal.SIG_IGN); resource.setrlimit(resource.RLIMIT_FSIZE, (16_384, 16_384))\n"
         "sys.exit(main(sys.argv[1:]))"
     )
-    environment("1.25.0/1.72.0")
-    arguments = ["sweep", "lost-history/fixed-lag", "--sdk=1.25.0/1.72.0", f"--journal={tmp_path / 'journal'}"]
-    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    arguments = ["sweep", "lost-history/fixed-lag", "--sdk=1.25.0/1.72.0"]
+    # A run without the limit compiles the environment. Under it, Python would cut bytecode files short for good.
+    assert main(arguments) == 0
+    command = [sys.executable, "-B", "-c", script, *arguments, f"--journal={tmp_path / 'journal'}"]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2 and "as a journal" in done.stderr and "Traceback" not in done.stderr
