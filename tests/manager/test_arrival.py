@@ -6,12 +6,12 @@ import pytest
 import soak_threads
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from manager.conftest import Session, is_valid, turns, words
+from manager.conftest import Session, is_valid, text, turns, words
 from strands.agent.conversation_manager import SlidingWindowConversationManager, SummarizingConversationManager
 from strands.types.exceptions import SessionException
 
 from agentcore_repro import FakeMemory
-from agentcore_repro.fake import ClockSkew, Errors, TrailingList
+from agentcore_repro.fake import ClockSkew, Errors, Latency, TrailingList
 from agentcore_repro.manager.format.codec import Codec
 from agentcore_repro.manager.restore import history_repair
 from agentcore_repro.manager.restore.restore import Restore
@@ -50,6 +50,30 @@ def test_state_that_arrives_beneath_more_than_a_page_is_restored(session):
     assert session.agent().state.get("cart") == 2
     session.requests_elsewhere(45)
     assert session.agent().state.get("cart") == 2
+
+
+def test_late_state_is_restored_if_the_app_saves_it_between_invocations(session):
+    session.agent()("first")
+    manager = session.hold_back(session.manager(), lambda body: "cart" in body, lambda: session.requests_elsewhere(45))
+    agent = session.agent(manager)
+    agent.state.set("cart", 2)
+    manager.sync_agent(agent)
+    assert session.agent().state.get("cart") == 2
+
+
+def test_one_slow_write_of_a_long_import_does_not_make_restores_read_back_to_it(session):
+    with session.manager() as manager:
+        agent = session.agent(manager, window=4)
+        session.fake.inject(Latency(0.35, "CreateEvent"))
+        for number in range(120):
+            agent.messages.append(text(f"m{number}", ("user", "assistant")[number % 2]))
+            manager.append_message(agent.messages[-1], agent)
+            session.fake.heal()
+            agent.conversation_manager.apply_management(agent)
+            manager.sync_agent(agent)
+    session.fake.requests.clear()
+    assert session.restored(window=4)[-1] == "m119"
+    assert len(session.fake.requests) == 1
 
 
 def test_state_that_a_second_close_stores_is_restored(session):

@@ -62,7 +62,7 @@ class EventLog:
         self._unlisted: dict[str, float] = {}  # own writes that no list has shown yet, each with its moment
         self._latest = datetime.fromtimestamp(0, timezone.utc)
         self._sent_at: dict[str, tuple[float, int]] = {}  # by token: the moment and others' changes at the first try
-        self._late: list[str] = []
+        self._late: set[str] = set()
         self.newest = 0  # the time in the id of the newest event that was read or written
         self.newest_date: datetime | None = None  # of the newest event in the last list
         self.is_unsure = False  # the last read did not list an own write, and it could not be fetched
@@ -186,15 +186,15 @@ class EventLog:
     def announce_late_writes(self) -> None:
         """If newer events have buried a late write, store a notice on top that makes readers look that far down."""
         with self._lock:
-            late, self._late = sorted(self._late)[:1], []
+            oldest, self._late = min(self._late), set()
         try:
-            events = self._calls.page(_BURIED, payloads=False)[0] if late else []
-            if len(events) == _BURIED and events[-1]["eventId"] > late[0]:
+            events = self._calls.page(_BURIED, payloads=False)[0]
+            if len(events) == _BURIED and events[-1]["eventId"] > oldest:
                 self._note_newest(events)
-                self.add(write.notice(late=late))
+                notice = self.add(write.notice(late=[oldest]))
+                self._late.discard(notice["eventId"])  # or a slow service would get notices without end
         except SessionException as error:  # the write itself is stored
             logger.warning("Session %s: could not announce a late write: %s", self.session_id, summary_of(error))
-        self._late = []  # a notice that is late itself is not announced in turn
 
     def _dated_at(self, date: datetime) -> float:
         """Return the last moment at which no event was known to be newer than this date."""
@@ -204,7 +204,7 @@ class EventLog:
     def _note_write(self, event_id: str, owner: str | None, sent_at: float, others_changes: int) -> None:
         with self._lock:
             if time.monotonic() - sent_at > _SLOW or self.news.changes_by_others - others_changes >= _BURIED:
-                self._late.append(event_id)
+                self._late.add(event_id)
             self._unlisted[event_id] = time.monotonic()
             self.newest = max(self.newest, time_of(event_id))
             keep_newest(self._unlisted, PAGE)

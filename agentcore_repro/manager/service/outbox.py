@@ -157,7 +157,8 @@ class Outbox:
 
     def pending_states(self) -> int:
         with self._lock:
-            return len(self._states) + (STATES in self._jobs)
+            sending = self._jobs[STATES].drafts if STATES in self._jobs else []
+            return len(self._states) + len(sending)
 
     @property
     def is_idle(self) -> bool:
@@ -270,10 +271,11 @@ class Outbox:
             self._due_states.remove(key)
             batch = [self._states.pop(key)]
             self._jobs[STATES] = _Job(batch, deque(writes_of(batch, self._log.next_time())), key)
+        if self._log.has_late_writes and self._jobs.keys().isdisjoint(WRITES):
+            # In a lane of writes, so that none is acknowledged before readers can find it.
+            self._jobs[STATES] = _Job(follow_up=self._log.announce_late_writes)
         if not self._jobs and self._follow_ups:
             self._jobs[FOLLOW_UPS] = _Job(follow_up=self._follow_ups.popleft())
-        elif not self._jobs and self._log.has_late_writes and any(FOLLOW_UPS in each.lanes for each in self._waiters):
-            self._jobs[FOLLOW_UPS] = _Job(follow_up=self._log.announce_late_writes)  # once, as a turn is acknowledged
 
     def _answer_waiters(self) -> None:
         for waiter in list(self._waiters):
