@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 import botocore.session
 from strands import Agent, hooks
 from strands._async import run_async
+from strands.agent._agent_as_tool import _AgentAsTool
 from strands.session import SessionManager
 from strands.types.content import Message
 from strands.types.session import SessionAgent
@@ -103,6 +104,16 @@ def interrupted_request(internal: dict[str, Any]) -> Message | None:
     interrupt = internal["interrupt_state"]
     pending = interrupt.get("pending_tool_execution") or {}
     return pending.get("assistant_message") or interrupt["context"].get("tool_use_message")
+
+
+def awaits_answer(agent: object) -> bool:
+    """True for an agent with a pending interrupt."""
+    return isinstance(agent, Agent) and agent._interrupt_state.activated
+
+
+def agent_of_tool(tool: object) -> Agent | None:
+    """Return the agent behind a tool that `Agent.as_tool` has made."""
+    return tool.agent if isinstance(tool, _AgentAsTool) else None
 
 
 def refuse_prompt_if_interrupted(agent: Agent) -> None:

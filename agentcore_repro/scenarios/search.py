@@ -166,7 +166,7 @@ def _draw(level: int, count: int, seed: int) -> list[Scenario]:
             self.do(step)
 
         @precondition(lambda self: level >= LATE and self.steps)
-        @rule(step=st.builds(LateWrite, st.integers(0, 6), st.sampled_from([1, 3, 5]), _SAFE_TOOLS) | st.just(Erase()))
+        @rule(step=_SAFE_TOOLS.flatmap(_late_writes) | st.just(Erase()))
         def arrive_late(self, step: Step) -> None:
             self.do(step)
 
@@ -227,7 +227,7 @@ def _settings(level: int) -> st.SearchStrategy[Scenario]:
         Scenario,
         st.sampled_from([(), (), (), (Remember("Likes tea."),)]) if level >= UNUSUAL else st.just(()),
         batch_size=st.sampled_from([1, 2, 3, 10, 100]),
-        window=st.sampled_from([None, 2, 4, 7]),
+        window=st.sampled_from([None, None, 7] if level == LATE else [None, 2, 4, 7]),  # a short one hides a loss
         count=st.sampled_from([True, False]),
         async_mode=_RARELY,
         seed=st.integers(0, 99),
@@ -246,4 +246,10 @@ def _turns(level: int) -> st.SearchStrategy[Say]:
         "fails": st.sampled_from([False] * 7 + [True]),
     }
     rounds = st.lists(st.sampled_from(calls + (["long", "image"] if level >= UNUSUAL else [])), max_size=3)
-    return st.builds(Say, tools=rounds.map(tuple), **(unusual if level >= UNUSUAL else {}))
+    tools = _SAFE_TOOLS if level == LATE else rounds.map(tuple)  # no other writer is played beside an interrupt
+    return st.builds(Say, tools=tools, **(unusual if level >= UNUSUAL else {}))
+
+
+def _late_writes(tools: tuple[str, ...]) -> st.SearchStrategy[LateWrite]:
+    """Draw any of a turn's writes: a prompt, a reply and a checkpoint, and up to as many for each round of tools."""
+    return st.builds(LateWrite, st.integers(0, 2 + 3 * len(tools)), st.sampled_from([1, 3, 5]), st.just(tools))

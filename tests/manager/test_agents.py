@@ -91,6 +91,47 @@ def test_refresh_shows_an_interrupt_and_raises_if_it_cannot_read(session):
     assert agents.interrupts_of(agent)
 
 
+@pytest.mark.parametrize("times", [1, None])
+def test_an_approval_that_comes_again_while_reads_fail_runs_the_tool_once(session, times):
+    paid, cached, other = [], ask_first(session.agent()), ask_first(session.agent())
+    cached.model.on_tool = other.model.on_tool = paid.append
+    yes = approval(session.say(cached, "pay", tools=("lookup",)))
+    other(yes)
+    session.fake.inject(Errors(403, "ListEvents", times=times))
+    with pytest.raises(SessionException):
+        cached(yes)
+    session.fake.heal()
+    with pytest.raises(ValueError):
+        cached(yes)
+    assert len(paid) == 1
+
+
+def test_a_cached_agent_that_serves_as_a_tool_gets_an_approval_that_was_asked_for_elsewhere(session):
+    def worker():
+        payer = ask_first(session.agent(session.manager(session_id="payer"), name="payer"))
+        payer.model.on_tool = paid.append
+        return session.agent(tools=[payer.as_tool(preserve_context=True)]), payer
+
+    paid = []
+    (cached, _), (other, payer) = worker(), worker()
+    payer.model.load(model.script("pay", ("lookup",), "ok"))
+    other.model.load([model.Reply(calls=(("payer", "ask"),), input={"input": "pay"})])
+    cached(approval(other("go")))
+    assert paid == ["pay-1a"]
+
+
+def test_an_apps_init_subclass_runs_only_for_its_own_classes(session):
+    class Registered(Agent):
+        def __init_subclass__(cls, role):
+            roles.append(role)
+
+    roles = []
+    for base in (Registered, type("Billing", (Registered,), {}, role="billing")):
+        assert isinstance(base(model.ScriptedModel(), session_manager=session.manager()), base)
+        type("Later", (base,), {}, role="later")
+    assert roles == ["billing", "later", "later"]
+
+
 def graph(node, manager):
     builder = GraphBuilder()
     builder.add_node(node, "payer")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 import soak_threads
+from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from manager.conftest import Session, is_valid, text, turns, words
@@ -22,10 +23,11 @@ CLOCKS = [(), (300, 0, -2)]
 
 
 @pytest.mark.parametrize("clocks", CLOCKS)
-@pytest.mark.parametrize(("batch_size", "write"), [*((1, write) for write in range(6)), (10, 0), (10, 1)])
-def test_any_write_of_a_turn_may_be_late(batch_size, write, clocks):
-    steps = [Say(), Switch(1), Say(), LateWrite(write, turns=4, tools=("remember",)), Say()]
-    check(Scenario(steps, batch_size, clocks=clocks), "fixed")
+@pytest.mark.parametrize(("batch_size", "tools", "writes"), [(1, (), 3), (1, ("remember",), 6), (10, ("remember",), 2)])
+def test_any_write_of_a_turn_may_be_late(batch_size, tools, writes, clocks):
+    for write in range(writes):
+        steps = [Say(), Switch(1), Say(), LateWrite(write, turns=4, tools=tools), Say()]
+        check(Scenario(steps, batch_size, clocks=clocks), "fixed")
 
 
 @pytest.mark.parametrize("batch_size", [1, 10])
@@ -116,6 +118,33 @@ def test_a_slow_writer_does_not_bring_back_what_another_has_cleared(session, len
 
     stale_turn(session, session.agent(session.manager(batch_size=10), window=200), clear)
     assert session.restored() == ["slow", "ok", "anew", "ok"]
+
+
+def test_a_slow_writer_does_not_bring_back_pins_that_another_has_cleared(session):
+    def build(**settings):
+        window = SlidingWindowConversationManager(6, pin_first=2)
+        return session.agent(session.manager(**settings), conversation_manager=window)
+
+    session.agent(messages=[text(f"m{number}", ("user", "assistant")[number % 2]) for number in range(100)])
+    clearing, unaware = build(), build(catch_up=False)
+    clearing.messages.clear()
+    clearing("mine"), unaware("theirs"), unaware("more")
+    assert words(build().messages)[::2] == ["mine", "theirs", "more"]
+
+
+@pytest.mark.parametrize("is_cleared", [False, True])
+def test_two_first_writers_agree_on_the_summary_that_upstream_stored(session, is_cleared):
+    def build(**settings):
+        return session.agent(session.manager(**settings), conversation_manager=SummarizingConversationManager(0.5, 2))
+
+    upstream = build(cls=AgentCoreMemorySessionManager)
+    upstream("a"), upstream("b"), upstream("c")
+    session.say(upstream, "too much", overflow=True)
+    one, unaware = build(), build(catch_up=False)
+    if is_cleared:
+        one.messages.clear()
+    one("mine"), unaware("theirs")
+    assert repr(build().messages).count("a summary") == (0 if is_cleared else 1)
 
 
 def test_a_turn_that_a_cached_agent_clears_half_read_comes_back_whole(session):

@@ -109,6 +109,9 @@ class AgentHooks:
     async def _on_tool_call(self, event: hooks.BeforeToolCallEvent) -> None:
         is_voice = compat.is_voice(event.agent)
         try:
+            if compat.awaits_answer(event.agent):
+                # Strands hands the answer on to an agent that serves as a tool only if that one knows the interrupt.
+                await Invocations.catch_up(compat.agent_of_tool(event.selected_tool))
             if self._is_async or is_voice:
                 await awaiting(self._store_request)(event)
             elif stored := self._store_request(event):

@@ -5,14 +5,18 @@ writers have stored. So the agent's class is swapped for a subclass that wraps `
 would either keep the agent alive, or fail to while the app holds only the stream.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import aclosing, contextmanager
 from functools import cache, wraps
 from typing import Any
 
 from strands.types.exceptions import SessionException
 
+from .. import compat
+
 _ATTRIBUTE = "_agentcore_repro_invocations"
+_CLASS_LOCK = threading.Lock()
 
 
 class Invocations:
@@ -48,6 +52,13 @@ class Invocations:
         if self.is_under_way and not self._has_begun:
             self._cancels.append((args, kwargs))
 
+    @staticmethod
+    async def catch_up(agent: object) -> None:
+        """Have an agent catch up before its next stream begins, if one of our managers keeps it."""
+        invocations = getattr(agent, _ATTRIBUTE, None)
+        if invocations and not invocations.is_under_way:
+            await invocations._catch_up(agent)
+
     async def stream(self, target: object, events: Any) -> AsyncIterator[Any]:
         """Catch up, and then yield the events of Strands' own stream."""
         self._streams += 1
@@ -58,8 +69,10 @@ class Invocations:
                     if self._streams == 1:
                         await self._catch_up(target)
                         self.note_caught_up()
-                except SessionException as error:  # an app's hook may yet renew the credentials, so ours tries again
-                    failure = error
+                except SessionException as error:
+                    if compat.awaits_answer(target):  # Strands would take an answer that another worker has acted on
+                        raise
+                    failure = error  # an app's hook may yet renew the credentials, so ours tries again
                 async for event in events:
                     yield event
         except (TypeError, ValueError, KeyError) as error:
@@ -94,4 +107,19 @@ def _wrapping_subclass(base: Any) -> type:
     members = {"stream_async": stream_async, _ATTRIBUTE: None, "__module__": base.__module__, "__doc__": base.__doc__}
     if hasattr(base, "cancel"):
         members["cancel"] = wraps(base.cancel)(cancel)
-    return type(base)(base.__name__, (base,), members)
+    with _without_init_subclass(base):
+        return type(base)(base.__name__, (base,), members)
+
+
+@contextmanager
+def _without_init_subclass(base: Any) -> Iterator[None]:
+    """Keep an app's `__init_subclass__` from running for our subclass, which it would without the app's keywords."""
+    with _CLASS_LOCK:
+        own = vars(base).get("__init_subclass__")
+        base.__init_subclass__ = lambda: None
+        try:
+            yield
+        finally:
+            del base.__init_subclass__
+            if own:
+                base.__init_subclass__ = own

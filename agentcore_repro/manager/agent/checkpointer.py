@@ -180,10 +180,9 @@ class Checkpointer:
     def _checkpoint(self) -> Checkpoint:
         """Describe the history, and forget the messages that no later checkpoint has to name."""
         held = {ref.id: ref for ref in self.layout.refs} if self.has_window else {}
-        was_far = {id for id, ref in self._known.items() if self._is_far(ref)}
+        # Even what the start is about to pass is named this once, since another writer may still hold it.
+        dropped = Dropped.of(self._known, held) if self.has_window else Dropped()
         self._move_start(held)
-        # A far message that leaves is named once more, for a slow writer that still lists it.
-        named = [id for id, ref in self._known.items() if id in was_far or not self._is_far(ref)]
         self._known = {id: ref for id, ref in self._known.items() if id in held or not self._is_far(ref)}
         if self.has_window and self._next_id and all(id.turn != self._next_id.turn for id in held):
             self.begin_turn()  # or the next message would look like a turn that went on after it was dropped
@@ -197,7 +196,7 @@ class Checkpointer:
         return Checkpoint(
             since=self._since,
             window=self._pieces(held.values()) if self.has_window else None,
-            dropped=Dropped.of(named, held) if self.has_window else Dropped(),
+            dropped=dropped,
             far=self._missing | far if self.has_window else {},
             pins=self._pins,
             follows=self.layout.follows,

@@ -7,8 +7,9 @@ from strands.types.content import Message
 from strands.types.session import SessionMessage
 
 from ..compat import AnyAgent
-from ..format import ids
+from ..format import ids, legacy
 from ..format.codec import Encoded, Unstorable, placeholder
+from ..format.ids import Id
 from ..format.messages import Json, without_cache_points
 from ..format.write import Receipt
 from ..restore.items import Edit
@@ -52,13 +53,18 @@ class Copier:
         if not encoded.items:
             return self._skip(entry)
         source, edit = entry.source, Edit(ids.new_key(), Receipt())
-        id = source.id if source.id and not source.is_joined else self.store.new_turn()
+        id = source.id if source.id and not source.is_joined else self._new_id(entry)
         note: Json = {"id": str(id), "kind": "edit", "key": edit.key, "revision": source.revision}
         note["of"] = [str(origin) for origin in source.origins if origin != id]
         if id != source.id or source.is_private:
             note |= {"kind": "private", "after": self.history.after(entry)}
         private = self.checkpointer.add_copy(encoded, note, message, edit.receipt)
         self.history.mark_copied(entry, edit, private, note.get("after"))
+
+    def _new_id(self, entry: Entry) -> Id:
+        if entry.status is Status.SUMMARY:
+            return legacy.summary_id(entry.message, self.checkpointer.offset)
+        return self.store.new_turn()
 
     def _skip(self, entry: Entry) -> None:
         self.history.mark_unstored(entry, Status.WITHHELD)

@@ -17,11 +17,12 @@ from strands.types.session import SessionAgent, SessionMessage
 
 from .. import compat
 from ..compat import AnyAgent
-from ..format import ids
+from ..format import ids, legacy
 from ..format.checkpoint import offset_in
 from ..format.ids import Id
 from ..format.messages import Json, copied, is_prompt, substance, tool_ids
-from ..format.write import Draft
+from ..format.write import Draft, Receipt
+from ..restore.items import Ref
 from ..restore.restore import Restore
 from ..service.calls import summary_of
 from ..service.news import Version
@@ -223,7 +224,10 @@ class AgentSession:
         is_own = self._has_our_hooks and not (history.is_reshaped or self._is_stateful())
         layout = layout_of(history.entries if is_own else map(entry_of, stored))
         removed = self._removed() if isinstance(self.agent, Agent) else removed
-        return _Loaded(restore, saved, history.entries, Window(layout.refs[:], layout, is_own, offset, removed), news)
+        # A summary that is not stored yet is known all the same, so that a checkpoint can say that it was dropped.
+        summaries = [each.message for each in history.entries if each.status is Status.SUMMARY]
+        known = layout.refs + [Ref(legacy.summary_id(each, offset), Receipt(), is_private=True) for each in summaries]
+        return _Loaded(restore, saved, history.entries, Window(known, layout, is_own, offset, removed), news)
 
     def _follow(self, loaded: _Loaded, stored: SessionAgent) -> None:
         """From here on, what the agent holds is compared with this."""

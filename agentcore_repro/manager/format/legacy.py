@@ -1,8 +1,11 @@
 """What formats 1 and 2 and upstream's manager stored, as today's records."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from itertools import islice
+
+from strands.types.content import Message
 
 from .checkpoint import Checkpoint, Count, Dropped, Run, expect
 from .codec import Codec
@@ -34,6 +37,11 @@ def upstream_reply_keys(in_order: Iterable[MessageRecord]) -> dict[Id, Id]:
                 keys[record.id] = asked
             asked = None if is_reply else record.id
     return keys
+
+
+def summary_id(summary: Message, offset: int) -> Id:
+    """Return an id for the summary in a snapshot of upstream's, on which all writers that store it agree."""
+    return Id(0, hashlib.sha256(f"{offset} {summary['content']!r}".encode()).hexdigest()[:16])
 
 
 # Format 1
