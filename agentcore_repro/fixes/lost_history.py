@@ -2,6 +2,7 @@ import json
 from typing import Any
 
 from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
+from botocore.exceptions import ClientError
 from strands.types.exceptions import SessionException
 from strands.types.session import Session, SessionAgent
 
@@ -10,15 +11,23 @@ class UnfilteredSessionManager(AgentCoreMemorySessionManager):
     """Finds a session's markers with unfiltered reads."""
 
     def read_session(self, session_id: str, **kwargs: Any) -> Session | None:
-        if session := super().read_session(session_id, **kwargs):  # it never changes, so a hit is right
-            return session
-        marker = self._newest_marker(session_id, stateType="SESSION")
-        return Session.from_dict(marker) if marker else None
+        failure = None
+        try:
+            if session := super().read_session(session_id, **kwargs):  # it never changes, so a hit is right
+                return session
+        except ClientError as error:  # after a miss the SDK tries another actor id, which the role may be denied
+            failure = error
+        if marker := self._newest_marker(session_id, stateType="SESSION"):
+            return Session.from_dict(marker)
+        if failure:
+            raise failure
+        return None
 
     def read_agent(self, session_id: str, agent_id: str, **kwargs: Any) -> SessionAgent | None:
         # Unfiltered first: a filtered read could miss the newest state and give an older one.
         if marker := self._newest_marker(session_id, stateType="AGENT", agentId=agent_id):
-            self._agent_created_at_cache[agent_id] = marker["created_at"]
+            if hasattr(self, "_agent_created_at_cache"):  # from 1.4.2 on
+                self._agent_created_at_cache[agent_id] = marker["created_at"]
             return SessionAgent.from_dict(marker)
         return super().read_agent(session_id, agent_id, **kwargs)  # it also knows the format before 1.3.0
 
@@ -29,7 +38,7 @@ class UnfilteredSessionManager(AgentCoreMemorySessionManager):
         pages = self.memory_client.gmdp_client.get_paginator("list_events")
         try:
             for event in pages.paginate(**where, includePayloads=True, maxResults=100).search("events"):
-                if event.get("metadata") == {key: {"stringValue": value} for key, value in labels.items()}:
+                if all(event.get("metadata", {}).get(key) == {"stringValue": value} for key, value in labels.items()):
                     batch = [json.loads(item["blob"]) for item in event["payload"]]
                     return sorted(batch, key=lambda marker: marker["updated_at"])[-1]
         except Exception as error:  # a failed read must not look like a new session either

@@ -3,8 +3,7 @@ import threading
 from typing import Any
 
 from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
-from strands.experimental.bidi.hooks import BidiAgentStopEvent
-from strands.hooks import HookRegistry, MessageUpdatedEvent
+from strands import hooks
 
 
 class VoiceSessionManager(AgentCoreMemorySessionManager):
@@ -15,7 +14,7 @@ class VoiceSessionManager(AgentCoreMemorySessionManager):
         self._waiting_lock = threading.RLock()
         super().__init__(*args, **kwargs)
 
-    def register_hooks(self, registry: HookRegistry, **kwargs: Any) -> None:
+    def register_hooks(self, registry: hooks.HookRegistry, **kwargs: Any) -> None:
         async def store(event: Any) -> None:
             if self.config.async_mode:
                 await asyncio.to_thread(self._on_event, event)
@@ -23,8 +22,11 @@ class VoiceSessionManager(AgentCoreMemorySessionManager):
                 self._on_event(event)
 
         super().register_hooks(registry, **kwargs)
-        registry.add_callback(MessageUpdatedEvent, store)
-        registry.add_callback(BidiAgentStopEvent, store)
+        if hasattr(hooks, "MessageUpdatedEvent"):  # before Strands 1.57.1 a turn is added with its words
+            from strands.experimental.bidi.hooks import BidiAgentStopEvent
+
+            registry.add_callback(hooks.MessageUpdatedEvent, store)
+            registry.add_callback(BidiAgentStopEvent, store)
 
     def append_message(self, message: Any, agent: Any, **kwargs: Any) -> None:
         with self._waiting_lock:
@@ -35,12 +37,19 @@ class VoiceSessionManager(AgentCoreMemorySessionManager):
         self._store(is_over=True)
         super().close()
 
-    def _on_event(self, event: MessageUpdatedEvent | BidiAgentStopEvent) -> None:
+    def __exit__(self, *error: Any) -> None:
+        try:
+            self._store(is_over=True)
+        finally:
+            super().__exit__(*error)  # which does not call close()
+
+    def _on_event(self, event: Any) -> None:
+        is_update = isinstance(event, hooks.MessageUpdatedEvent)  # or else the agent has stopped
         with self._waiting_lock:
             for index, (message, agent) in enumerate(self._waiting):
-                if isinstance(event, MessageUpdatedEvent) and message.get("tracking_id") == event.tracking_id:
+                if is_update and message.get("tracking_id") == event.tracking_id:
                     self._waiting[index] = event.message, agent
-            self._store(is_over=isinstance(event, BidiAgentStopEvent))
+            self._store(is_over=not is_update)
 
     def _store(self, is_over: bool = False) -> None:
         with self._waiting_lock:

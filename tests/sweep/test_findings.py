@@ -113,10 +113,13 @@ def test_a_release_that_cannot_express_a_case_or_lacks_its_symptom_is_not_affect
 @pytest.mark.parametrize(
     ("bug", "cases", "oldest"),
     [
+        ("lost-history", ["lost-history/agent-missed", "lost-history/no-lag"], "1.3.0"),
         ("lost-history", ["lost-history/agent-missed", "batching/newer-state"], "1.14.1/1.42.0"),
+        ("stale-state", ["stale-state/counter", "stale-state/overflow"], "1.4.7"),
         ("stale-state", ["stale-state/counter", "batching/newer-state"], "1.14.1/1.42.0"),
         ("voice-transcripts", ["voice-transcripts/reply-first", "voice-transcripts/async"], "1.24.0/1.57.1"),
+        ("voice-transcripts", ["voice-transcripts/reply-first", "voice-transcripts/async"], "1.24.1/1.56.0"),
     ],
 )
-def test_a_small_fix_works_on_the_oldest_supported_release_with_its_bug(bug, cases, oldest):
+def test_a_small_fix_works_on_old_releases(bug, cases, oldest):
     assert set(sweep(cases, oldest, f"fix-{bug}", batch_sizes=10, progress=False)["verdict"]) == {"pass"}
