@@ -1,7 +1,6 @@
 """The class that users deploy and subclass."""
 
 import logging
-from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -138,10 +137,10 @@ class FixedSessionManager(EventRepository, SessionManager):
             return
         session = self._manager_context.session(agent.agent_id) if isinstance(agent, Agent) else None
         found = recall.search(self.memory_client, config, query)
-        found_before = session.note_found(found) if session else found
-        if context := recall.context_for(found, found_before, agent.messages, config.context_tag):
-            with session.recalling() if session else nullcontext():
-                prompt["content"].insert(0, {"text": context})
+        if session:
+            session.tell(prompt, found, config.context_tag)
+        elif new := recall.missing_from(agent.messages, found, config.context_tag):
+            recall.add_context(prompt, new, config.context_tag)
 
     def initialize_multi_agent(self, source: MultiAgentBase, **kwargs: Any) -> None:
         if (state := self.read_multi_agent(self.session_id, source.id)) is None:

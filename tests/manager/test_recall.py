@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 from manager.conftest import RETRIEVAL, text, words
 from strands import hooks
+from strands.agent.conversation_manager import SlidingWindowConversationManager
 
 from agentcore_repro import FixedSessionManager
 from agentcore_repro.scenarios.agents import view
@@ -63,6 +64,22 @@ def test_a_record_is_recalled_again_once_it_has_left_the_window(session):
     for prompt in "abcd":
         agent(prompt)
     assert [repr(sent).count("Likes tea.") for sent in agent.model.sent] == [1] * 4
+
+
+@pytest.mark.parametrize("cut", ["overflow", "per turn", "by a hook"])
+def test_a_record_is_recalled_again_if_the_history_is_cut_within_the_turn(session, cut):
+    def drop_old_context(event):
+        for message in event.agent.messages[:-1]:
+            message["content"] = message["content"][-1:]
+
+    remember(session, SECRET)
+    agent = recalling(session, conversation_manager=SlidingWindowConversationManager(6, per_turn=cut == "per turn"))
+    if cut == "by a hook":
+        agent.hooks.add_callback(hooks.BeforeModelCallEvent, drop_old_context)
+    for prompt in "abc":
+        agent(prompt)
+    session.say(agent, "d", overflow=cut == "overflow")
+    assert contexts(agent) == [[SECRET]] and "illness" not in session.stored()
 
 
 def test_a_deleted_record_is_gone_after_a_restart(session):
@@ -127,6 +144,35 @@ def test_no_context_is_stored_however_it_is_added_and_edited(session, recall, ed
     agent("two")
     assert "illness" not in session.stored()
     assert [word.strip() for word in session.restored() if word != "noted"] == ["one", "ok", "two", "ok"]
+
+
+def test_context_that_an_override_adds_to_one_message_again_is_not_stored(session):
+    class Own(FixedSessionManager):
+        def retrieve_customer_context(self, event):
+            event.agent.messages[0]["content"].insert(0, {"text": SECRET})
+
+    agent = recalling(session, Own)
+    agent("one"), agent("two")
+    assert "illness" not in session.stored() and session.restored() == ["one", "ok", "two", "ok"]
+
+
+@pytest.mark.parametrize(
+    "rebuild",
+    [
+        lambda prompt: text(" ".join(words([prompt]))),
+        lambda prompt: prompt | {"content": [{"guardContent": {"text": {"text": each}}} for each in words([prompt])]},
+    ],
+)
+def test_context_is_not_stored_after_a_hook_has_rebuilt_the_prompt(session, rebuild):
+    def hook(event):
+        event.agent.messages[-1] = rebuild(event.agent.messages[-1])
+
+    remember(session, SECRET)
+    agent = recalling(session)
+    agent.hooks.add_callback(hooks.BeforeModelCallEvent, hook)
+    agent("one"), agent("two")
+    assert repr([message["content"] for message in agent.messages]).count(SECRET) == 1
+    assert "illness" not in session.stored() and "one" in repr(session.agent().messages)
 
 
 def test_an_apps_edit_of_a_prompt_with_context_is_stored_without_it(session):

@@ -303,3 +303,12 @@ def test_a_keyword_in_aws_spelling_is_warned_of(session):
         manager = session.manager(extractionMode="SKIP")
     with pytest.warns(UserWarning, match="extractionMode"):
         manager.create_message("session", "default", message("private"), extractionMode="SKIP")
+
+
+def test_a_redaction_reaches_a_history_that_the_app_has_rebuilt(session):
+    agent = session.agent()
+    agent("my card"), agent("next")
+    agent.messages = [text(*words([message]), message["role"]) for message in agent.messages]
+    agent("last")
+    session.replace("my card", "[gone]")
+    assert "my card" not in session.stored() and session.restored()[::2] == ["[gone]", "next", "last"]

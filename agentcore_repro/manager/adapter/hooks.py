@@ -62,7 +62,8 @@ class AgentHooks:
         self._context.session_of(agent).accept_history()
         if isinstance(agent, Agent):
             self._invocations.wrap(agent)
-            # Added only now, so that it runs after an app's hook that changes the config's ids.
+            # Added only now, so that they run after an app's hooks that change the config's ids or cut the history.
+            agent.hooks.add_callback(hooks.BeforeModelCallEvent, self._on_model_call, **compat.run_last(agent.hooks))
             agent.hooks.add_callback(hooks.BeforeInvocationEvent, by_mode(self._on_invocation, self._is_async))
 
     # An invocation
@@ -105,6 +106,10 @@ class AgentHooks:
                 manager.retrieve_customer_context(event)
         elif session.is_invoking:
             manager.retrieve_customer_context(event)
+
+    def _on_model_call(self, event: hooks.BeforeModelCallEvent) -> None:
+        if session := self._context.session(event.agent.agent_id):
+            session.tell_again(self._manager.config.context_tag)
 
     async def _on_tool_call(self, event: hooks.BeforeToolCallEvent) -> None:
         is_voice = compat.is_voice(event.agent)

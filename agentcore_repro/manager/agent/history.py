@@ -247,7 +247,7 @@ class History:
             if index is None:
                 is_context = recalled.marks_of(message) and not recalled.without_context(message)["content"]
                 entry = Entry(message, Status.WITHHELD if is_context else status)
-                entry.marks = recalled.marks_in(message, self._marks)
+                entry.marks = recalled.marks_within(message, self._marks)
             else:
                 entry = self.entries[index]
                 entry.message = message

@@ -9,6 +9,8 @@ from bedrock_agentcore.memory.client import MemoryClient
 from bedrock_agentcore.memory.integrations.strands.config import AgentCoreMemoryConfig
 from strands.types.content import Message
 
+from ..format.messages import text_of
+
 logger = logging.getLogger(__name__)
 
 _MAX_QUERY, _MAX_RECORDS = 10_000, 100  # the service's limits
@@ -41,21 +43,35 @@ def search(memory_client: MemoryClient, config: AgentCoreMemoryConfig, query: st
     return list(dict.fromkeys(tag.sub("&lt;", text) for text in found))
 
 
-def context_for(found: list[str], found_before: Collection[str], history: list[Message], tag: str) -> str | None:
-    """Return the block that brings the model up to date, or None if it is.
+def still_to_tell(found: list[str], found_before: Collection[str], history: list[Message], tag: str) -> list[str]:
+    """Return the records that bring the model up to date.
 
     Earlier blocks stay, since a change would break thinking signatures and prompt caches. So a record is left out if
     the history has it and the last search found it too. One that has come back may overrule a later one, and is added.
     """
+    blocks = _contexts_in(history, tag)
+    newest = blocks[-1:]
+    new = [text for text in found if not _is_in(text, blocks if text in found_before else newest)]
+    if not new and any(text not in found and _is_in(text, newest) for text in found_before):
+        return found  # or the newest context would be one with a record that is gone
+    return new
+
+
+def missing_from(history: list[Message], records: list[str], tag: str) -> list[str]:
+    """Return those of the records that no context in the history has."""
+    blocks = _contexts_in(history, tag)
+    return [text for text in records if not _is_in(text, blocks)]
+
+
+def add_context(prompt: Message, records: list[str], tag: str) -> None:
+    prompt["content"].insert(0, {"text": f"<{tag}>" + "\n".join(records) + f"</{tag}>"})
+
+
+def _contexts_in(history: list[Message], tag: str) -> list[str]:
     opening, closing = f"<{tag}>", f"</{tag}>"
-    texts = [block.get("text") or "" for each in history if each["role"] == "user" for block in each["content"]]
-    blocks = [f"\n{text.partition(opening)[2].partition(closing)[0]}\n" for text in texts if opening in text]
-    newest = blocks[-1] if blocks else ""
+    texts = [text_of(block) for each in history if each["role"] == "user" for block in each["content"]]
+    return [text.partition(opening)[2].partition(closing)[0] for text in texts if opening in text]
 
-    def is_in(text: str, some: list[str]) -> bool:
-        return any(f"\n{text}\n" in block for block in some)
 
-    new = [text for text in found if not is_in(text, blocks if text in found_before else [newest])]
-    if not new and any(text not in found and is_in(text, [newest]) for text in found_before):
-        new = found  # or the newest context would be one with a record that is gone
-    return opening + "\n".join(new) + closing if new else None
+def _is_in(record: str, contexts: list[str]) -> bool:
+    return any(f"\n{record}\n" in f"\n{context}\n" for context in contexts)

@@ -4,12 +4,12 @@ A live message says in its own metadata what a retrieval has added, so that this
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 from strands.types.content import Message
 
-from ..format.messages import Json, copied, with_custom
+from ..format.messages import Json, copied, is_prompt, text_of, with_custom, with_text
 
 _KEY = "agentcore_repro_recalled"
 
@@ -26,15 +26,26 @@ def marks_in(message: Message, known: Iterable[Json]) -> list[Json]:
     return marks_of(message) or [each for each in found if each["replaced"] or len(content) > len(each["added"])][:1]
 
 
+def marks_within(message: Message, known: Sequence[Json]) -> list[Json]:
+    """As `marks_in`, for a message that the app has made and nobody has said. It may have joined the blocks."""
+    texts = [text for block in message["content"] if (text := text_of(block))]
+    contexts = ((each, text_of(block)) for each in known for block in each["added"])
+    found = (each for each, context in contexts if context and any(context in text for text in texts))
+    return marks_in(message, known) or [each for each in found if is_prompt(message)][:1]
+
+
 def set_marks(message: Any, marks: list[Json]) -> None:
     message["metadata"] = with_custom(message, _KEY, marks)["metadata"]
 
 
 def mark(message: Message, before: list[Any]) -> None:
     """Note how a retrieval has changed a message's content. An override may add blocks, or rewrite the prompt's."""
-    after = message["content"]
-    added = [copied(block) for block in after if block not in before]
-    replaced = [block for block in before if block not in after]
+    added, replaced = [], list(before)
+    for block in message["content"]:  # one for one, since the same block may be added again
+        if block in replaced:
+            replaced.remove(block)
+        else:
+            added.append(copied(block))
     own = [block["text"] for block in before if block.get("text")]
     set_marks(message, [*marks_of(message), {"added": added, "replaced": replaced, "own": own}])
 
@@ -59,12 +70,12 @@ def _without(content: list[Json], added: Json, replaced: list[Json], own: list[s
         return content[:index] + replaced + content[index + 1 :]
     context = added.get("text", "")
     for index, block in enumerate(content if context else []):
-        text = block.get("text") or ""
+        text = text_of(block)
         if text in own:
             continue
         if context in text:  # a hook has joined it with other text
             rest = text.replace(context, "".join(each.get("text", "") for each in replaced), 1)
-            return content[:index] + ([{**block, "text": rest}] if rest.strip() else []) + content[index + 1 :]
+            return content[:index] + ([with_text(block, rest)] if rest.strip() else []) + content[index + 1 :]
         if _stems_from(text, context, own):
             return content[:index] + replaced + content[index + 1 :]
     return content

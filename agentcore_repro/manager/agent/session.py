@@ -20,7 +20,7 @@ from ..compat import AnyAgent
 from ..format import ids, legacy
 from ..format.checkpoint import offset_in
 from ..format.ids import Id
-from ..format.messages import Json, copied, is_prompt, substance, tool_ids
+from ..format.messages import Json, copied, is_prompt, is_same, substance, tool_ids
 from ..format.write import Draft, Receipt
 from ..restore.items import Ref
 from ..restore.restore import Restore
@@ -28,7 +28,7 @@ from ..service.calls import summary_of
 from ..service.news import Version
 from ..service.outbox import WRITES
 from ..service.store import Store
-from . import guardrail, merge
+from . import guardrail, merge, recall
 from .checkpointer import Checkpointer, Window
 from .copies import Copier
 from .handle import AgentHandle
@@ -79,6 +79,7 @@ class AgentSession:
         self._unjudged: Id | None = None  # the message that a guardrail may still redact
         self._latest_prompt: tuple[Id, ...] = ()
         self._last_found: list[str] = []  # long-term records
+        self._repeats: tuple[Message | None, list[str]] = None, []  # this turn's prompt, and what it was not given
         archive = compat.volatile_archive(agent)
         self._archive = None if archive is None else Archive(archive, lambda: self.store.restore(self.agent_id))
 
@@ -259,7 +260,7 @@ class AgentSession:
 
     def begin_invocation(self) -> None:
         with self._lock:
-            self.is_invoking, self._latest_prompt = True, ()
+            self.is_invoking, self._latest_prompt, self._repeats = True, (), (None, [])
             self._checkpointer.begin_turn()
 
     @contextmanager
@@ -294,10 +295,23 @@ class AgentSession:
         """Return a context in which all that is added to the history is recalled context, and so is never stored."""
         return self._history.recalling(self._messages)
 
-    def note_found(self, records: list[str]) -> list[str]:
-        """Note the long-term records that a search has found, and return those of the last one that found any."""
-        before, self._last_found = self._last_found, records or self._last_found
-        return before
+    def tell(self, prompt: Message, found: list[str], tag: str) -> None:
+        """Put those of the long-term records that the model needs in front of the prompt."""
+        new = recall.still_to_tell(found, self._last_found, self.agent.messages, tag)
+        self._last_found = found or self._last_found
+        self._repeats = prompt, [record for record in found if record not in new]
+        if new:
+            with self.recalling():
+                recall.add_context(prompt, new, tag)
+
+    def tell_again(self, tag: str) -> None:
+        """Add the records that were left out as repeats, if the messages that had them have been cut since."""
+        prompt, repeats = self._repeats
+        if prompt and repeats and (lost := recall.missing_from(self.agent.messages, repeats, tag)):
+            self._repeats = prompt, [record for record in repeats if record not in lost]
+            if held := next((each for each in reversed(self.agent.messages) if is_same(each, prompt)), None):
+                with self.recalling():
+                    recall.add_context(held, lost, tag)
 
     # Voice calls
 

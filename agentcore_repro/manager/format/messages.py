@@ -24,7 +24,10 @@ def is_well_formed(message: Any) -> bool:
 
 
 def _is_block(block: Any) -> bool:
-    if not (isinstance(block, dict) and isinstance(block.get("text") or "", str)):
+    try:
+        if not isinstance(text_of(block), str):
+            return False
+    except AttributeError:  # it is no dict, or holds none where it should
         return False
     tools = [block[kind] for kind in ("toolUse", "toolResult") if kind in block]
     return all(map(_is_tool_block, tools))
@@ -53,6 +56,18 @@ def has_text(message: Message) -> bool:
 
 def is_blank(message: Any) -> bool:
     return all("text" in block and not (block["text"] or "").strip() for block in message["content"])
+
+
+def text_of(block: Any) -> str:
+    """Return a block's text, also if it is marked for a guardrail; else an empty string."""
+    return block.get("text") or block.get("guardContent", {}).get("text", {}).get("text") or ""
+
+
+def with_text(block: Json, text: str) -> Json:
+    """Return a block with another text in the place of the one that `text_of` gives."""
+    if "guardContent" in block:
+        return {"guardContent": {"text": block["guardContent"]["text"] | {"text": text}}}
+    return block | {"text": text}
 
 
 def no_result(tool_id: str) -> Any:

@@ -95,11 +95,14 @@ def _holders(messages: list[MessageRecord], copies: list[CopyRecord], ids: froze
     named += [copy for copy in copies if ids.intersection(copy.origins)]
     known = [record.message for record in _readable(named)]
     tracking_ids = {message.get("tracking_id") for message in known} - {None}
-    untracked = [message["content"] for message in known if "tracking_id" not in message]
     same = [each for each in _readable([*messages, *copies]) if each.message.get("tracking_id") in tracking_ids]
     said = {record.id for record in messages}  # an edit of another message is not this one, whatever it reads
     private = [copy for copy in copies if copy.id not in said and not copy.is_edit]
-    return named + same + [copy for copy in _readable(private) if copy.message["content"] in untracked]
+    # An app that rebuilds its history makes copies with new tracking ids, which only their content gives away.
+    others = {record.message.get("tracking_id") for record in _readable(messages)} - {None}
+    unclaimed = [copy for copy in _readable(private) if copy.message.get("tracking_id") not in others]
+    contents = [(message["role"], message["content"]) for message in known]
+    return named + same + [copy for copy in unclaimed if (copy.message["role"], copy.message["content"]) in contents]
 
 
 def _readable(records: Iterable[Content]) -> list[Content]:
