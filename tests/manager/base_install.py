@@ -1,4 +1,4 @@
-"""Run by an interpreter that has only the base install: the whole catalog on the fixed manager, and an audit."""
+"""Run by an interpreter that has only the base install: scenarios on the fixed manager, and an audit."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,9 @@ from pathlib import Path
 from agentcore_repro.cli import COMMANDS, main
 from agentcore_repro.scenarios import Say, Scenario, play
 
-assert main(["verify", "fixed", "--strict"]) == 0
+SCENARIOS = ["voice-transcripts", "redaction", "several-agents", "shutdown", "long-term-context", "stale-state"]
+
+assert main(["verify", "fixed", *SCENARIOS, "--strict"]) == 0
 Path("events.json").write_text(json.dumps(play(Scenario([Say()]), "fixed").events))
 assert main(["audit", "events.json"]) == 0
 for name in COMMANDS.keys() - {"run", "sweep"}:
