@@ -140,6 +140,21 @@ def test_a_fork_goes_on_with_the_writes_that_were_under_way(session):
     assert child.exitcode == 0
 
 
+def test_a_fork_goes_on_while_a_slow_write_is_being_checked(session):
+    def fork(**_):
+        children.append(multiprocessing.get_context("fork").Process(target=manager.flush))
+        children[0].start()
+        children[0].join(20)
+        children[0].kill()
+
+    children, manager = [], session.manager()
+    manager.create_message("session", "default", SessionMessage(text("quick"), 0))
+    manager.memory_client.gmdp_client.meta.events.register("before-call.*.ListEvents", fork)
+    session.fake.inject(Latency(0.35, "CreateEvent"))
+    manager.create_message("session", "default", SessionMessage(text("slow"), 0))
+    assert [child.exitcode for child in children] == [0]
+
+
 def test_close_raises_until_all_is_stored(session):
     manager = session.manager(batch_size=10)
     agent = session.agent(manager)

@@ -186,7 +186,9 @@ class EventLog:
     def announce_late_writes(self) -> None:
         """If newer events have buried a late write, store a notice on top that makes readers look that far down."""
         with self._lock:
-            oldest, self._late = min(self._late), set()
+            oldest, self._late = min(self._late, default=None), set()
+        if oldest is None:  # a forked child runs again what its parent had begun
+            return
         try:
             events = self._calls.page(_BURIED, payloads=False)[0]
             if len(events) == _BURIED and events[-1]["eventId"] > oldest:
