@@ -28,10 +28,15 @@ def marks_in(message: Message, known: Iterable[Json]) -> list[Json]:
 
 def marks_within(message: Message, known: Sequence[Json]) -> list[Json]:
     """As `marks_in`, for a message that the app has made and nobody has said. It may have joined the blocks."""
-    texts = [text for block in message["content"] if (text := text_of(block))]
-    contexts = ((each, text_of(block)) for each in known for block in each["added"])
-    found = (each for each, context in contexts if context and any(context in text for text in texts))
-    return marks_in(message, known) or [each for each in found if is_prompt(message)][:1]
+    marks = marks_in(message, known)
+    if marks or not is_prompt(message):
+        return marks
+    texts = list(map(text_of, message["content"]))
+    for each in known:
+        contexts = filter(None, map(text_of, each["added"]))
+        if any(context in text for context in contexts for text in texts):
+            return [each]
+    return []
 
 
 def set_marks(message: Any, marks: list[Json]) -> None:
