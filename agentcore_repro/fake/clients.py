@@ -18,7 +18,7 @@ from botocore.exceptions import ConnectionClosedError, NoCredentialsError
 from botocore.signers import RequestSigner
 
 from .memories import REGION
-from .models import SERVICES, sharing_loader
+from .models import SERVICES, QuickSession, sharing_loader
 from .wire import Reply
 
 _DUMMY = "fake-memory"
@@ -42,11 +42,10 @@ def _send(service: Service, endpoint: Endpoint, request: AWSPreparedRequest) -> 
     return response
 
 
-class _BoundSession(botocore.session.Session):
+class _BoundSession(QuickSession):
     def __init__(self, service: Service) -> None:
         super().__init__()
         self._service = service
-        self.register_component("data_loader", sharing_loader())
 
     def create_client(self, *args: Any, **kwargs: Any) -> Any:
         client = _create_client(botocore.session.Session.create_client, self, *args, **kwargs)

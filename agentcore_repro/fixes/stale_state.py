@@ -9,8 +9,9 @@ class NewestStateSessionManager(AgentCoreMemorySessionManager):
     """Restores the newest state of a batch, not the first."""
 
     def read_agent(self, session_id: str, agent_id: str, **kwargs: Any) -> SessionAgent | None:
-        if not (first := super().read_agent(session_id, agent_id, **kwargs)):
-            return None
+        first = super().read_agent(session_id, agent_id, **kwargs)
+        if not first or not hasattr(self.config, "batch_size"):  # releases before 1.3.0 have no batches
+            return first
         wanted: list[Any] = [
             {"left": {"metadataKey": key}, "operator": "EQUALS_TO", "right": {"metadataValue": {"stringValue": value}}}
             for key, value in [("stateType", "AGENT"), ("agentId", agent_id)]

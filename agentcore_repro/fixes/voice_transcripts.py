@@ -16,7 +16,7 @@ class VoiceSessionManager(AgentCoreMemorySessionManager):
 
     def register_hooks(self, registry: hooks.HookRegistry, **kwargs: Any) -> None:
         async def store(event: Any) -> None:
-            if self.config.async_mode:
+            if getattr(self.config, "async_mode", False):
                 await asyncio.to_thread(self._on_event, event)
             else:
                 self._on_event(event)
@@ -35,7 +35,8 @@ class VoiceSessionManager(AgentCoreMemorySessionManager):
 
     def close(self) -> None:
         self._store(is_over=True)
-        super().close()
+        if hasattr(super(), "close"):  # from bedrock-agentcore 1.3.0 on
+            super().close()
 
     def __exit__(self, *error: Any) -> None:
         try:

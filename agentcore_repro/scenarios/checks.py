@@ -1,11 +1,25 @@
 """What is checked, and when. Each check is given what was seen, and gives the differences that it finds. Pure."""
 
+import math
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from . import differences, stored
-from .differences import CLOSING, Difference, Holdings, Json, Kind, can_stand_for, comparable, describe, short, tool_ids
+from .differences import (
+    CLOSING,
+    OPENING,
+    Difference,
+    Holdings,
+    Json,
+    Kind,
+    can_stand_for,
+    comparable,
+    describe,
+    short,
+    tool_ids,
+)
+from .overrides import encrypted
 from .steps import Scenario
 
 Found = Iterable[Difference]
@@ -28,7 +42,13 @@ class Invocation:
         return [[block["text"] for block in blocks if differences.is_context(block)] for blocks in calls]
 
     def counts(self, context: list[str]) -> list[int]:
-        return ["".join(context).count(record.split("<")[0]) for record in self.records]
+        """How often the context has each record. One that is part of a longer record is not counted there."""
+        text, found = "".join(context).replace(OPENING, "").replace(CLOSING, ""), {}
+        starts = [record.split("<")[0] for record in self.records]  # a manager may escape from there on
+        for start in sorted(set(starts), key=len, reverse=True):
+            found[start] = math.ceil(text.count(start) / starts.count(start))
+            text = text.replace(start, "")
+        return [found[start] for start in starts]
 
 
 def model_gets_the_twins_history(turn: Invocation) -> Found:
@@ -173,17 +193,23 @@ class Ending:
     scenario: Scenario
     events: list[Json]
     records: list[str]
+    said: list[Json]  # every message of the conversation, in each of its versions
     threads: list[threading.Thread]  # that the play has left running
 
 
 def context_is_not_in_the_transcript(end: Ending) -> Found:
     transcript = [event for event in end.events if stored.message_count(event)]
-    if any(stored.holds(transcript, record.split("<")[0]) for record in end.records):
+    texts = [record.split("<")[0] for record in end.records]
+    if any(stored.times_held(transcript, text) > len(stored.said_as(end.said, text)) for text in texts):
         yield Difference(Kind.EXTRACTION, "long-term context was stored as the user's words")
 
 
 def nothing_gets_past_a_subclass_that_encrypts(end: Ending) -> Found:
-    if end.scenario.subclass == "encrypts" and stored.holds(end.events, "question "):
+    if end.scenario.subclass != "encrypts":
+        return
+    prompts = [block.get("text") for message in end.said if message["role"] == "user" for block in message["content"]]
+    # A cipher may leave digits and marks as they are.
+    if any(stored.holds(end.events, text) for text in prompts if text and text not in encrypted(text)):
         yield Difference(Kind.LEAK, "a prompt was stored without passing the subclass that encrypts")
 
 
@@ -227,10 +253,11 @@ def redacted_text_is_gone(events: list[Json], secrets: list[str]) -> Found:
     return [Difference(Kind.LEAK, f"redacted text stays stored: {secret!r}") for secret in leaked[:1]]
 
 
-def extracted_once(text: str, role: str, found_as: list[str]) -> Found:
-    if found_as != [role]:
-        got = f"as {' and '.join(found_as)}" if found_as else "never"
-        yield Difference(Kind.EXTRACTION, f"long-term memory gets {short(text)} {got}, expected once as {role}")
+def extracted_as_said(text: str, said_as: list[str], found_as: list[str]) -> Found:
+    """Both lists have a role for each message that quotes the text."""
+    if sorted(found_as) != sorted(said_as):
+        got, wanted = (f"as {' and '.join(roles)}" if roles else "never" for roles in (found_as, said_as))
+        yield Difference(Kind.EXTRACTION, f"long-term memory gets {short(text)} {got}, expected {wanted}")
 
 
 def _texts(messages: list[Json]) -> list[Json]:

@@ -9,13 +9,17 @@ from .differences import Difference, Holdings, Json
 
 @dataclass
 class Outcome:
-    """The counts and the holdings are from the first restore that differed, or else from the scenario's last."""
+    """The counts are from the scenario's last restore, so that those of any two runs of it can be compared.
+
+    They are None if the play did not get that far. The holdings are from the first restore that differed, if one did.
+    """
 
     found: list[Difference] = field(default_factory=list)
     restored: int | None = None
     unfiltered: int | None = None
     expected: int | None = None
     holdings: tuple[Holdings, Holdings] | None = None  # the restored agent's and the twin's
+    held_at: str = ""  # the step of that restore
     facts: defaultdict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
     trace: list[Json] = field(default_factory=list)  # the requests
     events: list[Json] = field(default_factory=list)  # what is stored at the end, oldest first
@@ -32,5 +36,5 @@ class Outcome:
         verdict = "fail: the agent differs from" if self.found else "pass: the agent equals"
         lines = [f"{verdict} its twin, which never restarted", *(f"  {line}" for line in self.differences)]
         if self.restored is not None:
-            lines.append(f"messages: {self.restored} restored, {self.unfiltered} stored")
+            lines.append(f"messages at the last restore: {self.restored} restored, {self.unfiltered} stored")
         return "\n".join(lines)

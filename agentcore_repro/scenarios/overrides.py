@@ -34,7 +34,7 @@ class Encrypts:
     """The text of a message must never be stored as it was said."""
 
     def create_message(self: Any, session_id: str, agent_id: str, stored: Any, **keywords: Any) -> Any:
-        hidden = _with_text(stored, lambda text: _CIPHER + encode(text, "rot13") if text else text)
+        hidden = _with_text(stored, encrypted)
         return _base(Encrypts, self).create_message(session_id, agent_id, hidden, **keywords)
 
     def list_messages(self: Any, *arguments: Any, **keywords: Any) -> list[Any]:
@@ -45,6 +45,10 @@ class Encrypts:
 
 
 OVERRIDES = {"copies": Copies, "threads": Threads, "encrypts": Encrypts}
+
+
+def encrypted(text: str) -> str:
+    return _CIPHER + encode(text, "rot13") if text else text
 
 
 def _base(mixin: Any, manager: Any) -> Any:

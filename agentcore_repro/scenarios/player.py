@@ -12,7 +12,7 @@ from strands.types.exceptions import SessionException
 
 from ..fake import ClockSkew, Errors, Expiry, FakeMemory, Fault, Latency, LostReplies, RateLimits
 from . import agents, checks, differences, hosts, managers, model, stored
-from .differences import Difference, Holdings, Kind
+from .differences import Difference, Holdings, Json, Kind
 from .managers import Unsupported
 from .outcome import Outcome
 from .stage import Stage, requests_of
@@ -40,7 +40,9 @@ class Player(ExitStack):
         self.twins: dict[str, Twins] = {}
         self.records: list[str] = []  # long-term
         self.step = ""  # the label of the one under way
-        self.is_counted = self.has_stopped = self.has_foreign_events = self.has_overlapped = False
+        self.is_past_the_end = False  # of the scenario's own restores
+        self.has_stopped = self.has_foreign_events = self.has_overlapped = False
+        self._has_bad_restore = False
         self._process = 0
         self._parked: dict[int, tuple[Any, dict[str, Any]]] = {}  # each other process's manager and agents
         self._turns = 0
@@ -77,13 +79,18 @@ class Player(ExitStack):
             self.report([raised(error)])
 
     def count(self, restored: Holdings, twin: Holdings, differs: bool) -> None:
-        is_extra = self.step == "at the end" and self.outcome.restored is not None
-        if not self.is_counted and (differs or not is_extra):
-            self.outcome.holdings = restored, twin
-            self.outcome.restored = len(restored.messages)
-            self.outcome.expected = None if self.scenario.filter_tools else len(twin.messages)
-            self.outcome.unfiltered = sum(map(stored.message_count, self.stage.events()))
-            self.is_counted = differs
+        """Note a restore in the outcome."""
+        if self.is_past_the_end:
+            return
+        self.outcome.restored = len(restored.messages)
+        self.outcome.expected = None if self.scenario.filter_tools else len(twin.messages)
+        self.outcome.unfiltered = sum(map(stored.message_count, self.stage.events()))
+        if not self._has_bad_restore:
+            self.outcome.holdings, self.outcome.held_at, self._has_bad_restore = (restored, twin), self.step, differs
+
+    def said(self) -> list[Json]:
+        """Return every agent's messages so far, each in all of its versions."""
+        return [message for each in self.twins.values() for versions in each.said.values() for message in versions]
 
     # Faults
 

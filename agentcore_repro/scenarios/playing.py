@@ -59,19 +59,24 @@ def play(scenario: Scenario, manager: Callable[..., Any] | str, stage: Stage | N
             player.move_to_host(0)
         for number, step in enumerate(scenario.steps, 1):
             do(step, f"step {number}")
-        if player.twins and scenario.steps[-1] not in (Restart(), Crash()):
+        # A call ends with a restore of its own, by a voice agent. No text agent need be able to go on from there.
+        agent_ids = [] if scenario.steps and isinstance(scenario.steps[-1], kinds.Call) else list(player.twins)
+        if agent_ids and scenario.steps[-1] not in (Restart(), Crash()):
             do(Restart(), "at the end")
+        if player.has_stopped:
+            player.outcome.restored = player.outcome.unfiltered = player.outcome.expected = None
         # A bad restore can overwrite good state, so look again one turn later.
-        facts, player.is_counted = deepcopy(player.outcome.facts), True
+        facts, player.is_past_the_end = deepcopy(player.outcome.facts), True
         player.heal(player.outages())
-        for step in [Say(agent=agent_id) for agent_id in player.twins]:
-            do(step, _LATER)
-        if player.twins:
+        for agent_id in agent_ids:
+            do(Say(agent=agent_id), _LATER)
+        if agent_ids:
             do(Restart(), _LATER)
         player.step = "at the end"
         player.close_manager()
         player.outcome.events = stage.events()
-        player.check(checks.AT_THE_END, checks.Ending(scenario, player.outcome.events, player.records, stage.settle()))
+        ending = checks.Ending(scenario, player.outcome.events, player.records, player.said(), stage.settle())
+        player.check(checks.AT_THE_END, ending)
         player.outcome.facts, player.outcome.trace = facts, trace.rows(requests_of(stage), done)
         return player.outcome
 

@@ -66,7 +66,8 @@ def remember(step: Remember, player: Player) -> None:
 def look_for_extraction(step: Extractable, player: Player) -> None:
     text = text_of(step.text)
     found_as = stored.extracted_as(player.stage.events(), requests_of(player.stage), text)
-    player.report(checks.extracted_once(text, step.role, found_as))
+    said_as = stored.said_as(player.said(), text)
+    player.report(checks.extracted_as_said(text, said_as if step.role in said_as else [step.role], found_as))
 
 
 def read_back(step: ReadBack, player: Player) -> None:

@@ -47,7 +47,7 @@ def run_trial(trial: Trial, manager: str, whole: bool = False, stage: Stage | No
     }
     if whole:
         row |= {"differences": list(map(asdict, found)), "trace": outcome.trace, "events": outcome.events}
-        row["holdings"] = list(map(_in_words, outcome.holdings or ()))
+        row |= {"holdings": list(map(_in_words, outcome.holdings or ())), "held_at": outcome.held_at}
     return row
 
 

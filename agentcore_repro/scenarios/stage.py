@@ -13,6 +13,7 @@ import boto3
 from typing_extensions import Self
 
 from ..fake import ClockSkew, FakeMemory, Latency, Request
+from ..fake.models import QuickSession
 from . import hosts
 from .differences import Json
 
@@ -69,6 +70,7 @@ class FakeStage:
             # Upstream makes four clients a manager, which is most of what a play would cost. Here they are made once.
             client = staticmethod(partial(self._client, self._session.client))
             patches.enter_context(mock.patch("boto3.Session.client", client))
+            patches.enter_context(mock.patch("botocore.session.get_session", QuickSession))
             if gc.isenabled():  # a collection after a large play pauses long enough to decide a race with a slow write
                 gc.disable()
                 patches.callback(gc.enable)

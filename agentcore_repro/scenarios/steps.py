@@ -200,7 +200,7 @@ class Remember(Step):
 
 @_value
 class Extractable(Step):
-    """Check that long-term memory gets this text once, as said by this role."""
+    """Check that long-term memory gets this text from this role, once for each time that it was said."""
 
     text: str | Repeat
     role: Literal["user", "assistant"] = "user"
@@ -245,7 +245,7 @@ class Turn(Value):
 
 @_value
 class Call(Step):
-    """A voice call with a `BidiAgent`; what it stored is then restored by another."""
+    """A voice call with a `BidiAgent`; what it stored is then restored by another. A later `Say` goes on from it."""
 
     turns: tuple[Turn, ...]
     ends_with: Literal["stop", "close", "crash"] = "stop"  # close() follows the stop, comes before it, or never
@@ -254,7 +254,7 @@ class Call(Step):
 
 @_value
 class Scenario(Value):
-    """Steps and settings. Every scenario ends with a restart, one more turn and another restart."""
+    """Steps and settings. A restart, one more turn and another restart follow, unless the last step is a `Call`."""
 
     steps: Annotated[Sequence[Step], AfterValidator(tuple)]
     batch_size: BatchSize = 1

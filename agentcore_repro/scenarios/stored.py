@@ -1,14 +1,30 @@
 """Questions about stored events, whichever manager wrote them. Pure."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from ..fake import Request
-from .differences import Json
+from .differences import Json, words
+
+# Keys whose values are a manager's bookkeeping, and not what anybody said.
+_BOOKKEEPING = {"role", "agent", "agent_id", "session_id", "session_type", "status", "kind", "type"}
+_DISTINCTIVE = 20  # characters from which a text is no part of another word by chance
 
 
 def holds(events: Iterable[Json], text: str) -> bool:
-    return any(_has(item, text) for event in events for item in event["payload"])
+    return times_held(events, text) > 0
+
+
+def times_held(events: Iterable[Json], text: str) -> int:
+    """Count the payload items that quote the text."""
+    return sum(_has(item, text) for event in events for item in event["payload"])
+
+
+def said_as(messages: Iterable[Json], text: str) -> list[str]:
+    """Return the role of each message that quotes the text: what a store of these messages would hold of it."""
+    return [message["role"] for message in messages if any(_quotes(said, text) for said in words(message))]
 
 
 def extracted_as(events: list[Json], requests: list[Request], text: str) -> list[str]:
@@ -36,7 +52,28 @@ def text_in(item: Json) -> str:
 
 
 def _has(item: Json, text: str) -> bool:
-    """However often JSON has escaped it."""
-    once = json.dumps(text)[1:-1]
-    forms = {text, once, json.dumps(once)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
-    return any(form in text_in(item) for form in forms)
+    content = item["conversational"]["content"]["text"] if "conversational" in item else item.get("blob")
+    return any(_quotes(said, text) for said in _texts_in(content))
+
+
+def _texts_in(value: object, key: str = "") -> Iterator[str]:
+    """Yield the strings in a value, however often JSON has wrapped them."""
+    if isinstance(value, str) and key != "text" and value.startswith(("{", "[")):
+        with suppress(ValueError):
+            value = json.loads(value)
+    if isinstance(value, dict):
+        for name in value.keys() - _BOOKKEEPING:
+            yield from _texts_in(value[name], name)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _texts_in(each)
+    elif isinstance(value, str):
+        yield value
+
+
+def _quotes(said: str, text: str) -> bool:
+    """A short text counts only as whole words: "73" is not in "1973", nor in an id or a time like "0.73"."""
+    if text not in said:
+        return False
+    as_words = rf"(?<!\w)(?<!\w[.:#+-]){re.escape(text)}(?![.:#+-]?\w)"
+    return len(text) >= _DISTINCTIVE or re.search(as_words, said) is not None

@@ -19,6 +19,7 @@ def rows(requests: list[Request], steps: list[tuple[int, str]]) -> list[Json]:
             "asks": _asks(request),
             "status": request.status,
             "returned": len(request.response["events"]) if "events" in request.response else None,
+            "bytes": request.received_bytes,
             "fault": request.fault,
         }
         for index, request in enumerate(requests)

@@ -4,6 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from strands.agent.state import AgentState
+
 from . import agents, differences, edits
 from .differences import Holdings, Json
 from .steps import UNSTORABLE
@@ -28,6 +30,15 @@ class Twins:
             if message not in self.said[position]:
                 self.said[position].append(message)
         self.is_rearranged |= self.has_blank_reply() or UNSTORABLE in repr(now.messages[-1:])
+
+    def hear(self, messages: list[Json], state: Json) -> None:
+        """Let the twin go on from a voice call, which another kind of agent has taken."""
+        self.twin.messages += messages
+        self.twin.state = AgentState(state)
+        self.agent = self.twin
+        self.note()
+        self.agent = None
+        self.acknowledge()
 
     def acknowledge(self) -> None:
         self.seen, self.is_acknowledged = [agents.holdings(self.twin)], True

@@ -18,21 +18,30 @@ PATIENCE = 1.5  # seconds that a held write waits for the audio; a manager that 
 
 def play_call(call: Call, player: Player) -> None:
     dialect = Dialect()
+    if player.twins:
+        player.close_manager()  # a manager serves one agent of an id
+    twins, earlier, before = player.twins_of("default"), player.said(), len(player.outcome.found)
     timeline: list[Json] = [vars(turn) | {"stored": None} for turn in call.turns]
     finished = [turn for turn in call.turns if turn.finishes is not None]
-    before = len(player.outcome.found)
 
-    def look(at: float) -> list[Json]:
-        events = player.stage.events()
-        for row in timeline:
-            if row["stored"] is None and stored.holds(events, row["text"]):
+    def look(at: float) -> list[Turn]:
+        """Note which turns are stored by now, and return the finished spoken ones that are not."""
+        events, said, missing = player.stage.events(), list(earlier), []
+        for turn, row in zip(call.turns, timeline, strict=True):
+            if row["stored"] is None and stored.times_held(events, turn.text) > len(stored.said_as(said, turn.text)):
                 row["stored"] = at
-        return events
+            if turn in finished and turn.role != "reasoning":
+                said.append(_message(turn))
+                missing += [turn] if row["stored"] is None else []
+        return missing
 
     if (agent := _new_agent(dialect, player)) is None:
         return
+    history = agents.view(agent.messages)
+    if known := agents.holdings(twins.twin).messages:  # a voice agent has no window, so it may know more
+        player.report(differences.between(differences.comparable(history)[-len(known) :], known))
     if agents.in_own_thread(asyncio.run, _converse(call, dialect, agent, player, look)):
-        live = [message for message in agents.view(agent.messages) if message in map(_message, finished)]
+        live = [each for each in agents.view(agent.messages[len(history) :]) if each in map(_message, finished)]
         if len(live) != len(finished):
             raise RuntimeError("the live history lacks finished turns, so the script does not fit this Strands")
     else:
@@ -40,15 +49,21 @@ def play_call(call: Call, player: Player) -> None:
     if call.ends_with == "crash":
         player.manager = None
     player.close_manager()
-    player.report(_words_reach_extraction(finished, look(_end(call)), player))
+    missing = look(_end(call))
+    player.report(_words_reach_extraction([turn for turn in finished if turn not in missing], earlier + live, player))
     if player.scenario.gap:
         player.stage.wait(player.scenario.gap)
     if (restored := _new_agent(dialect, player)) is None:
         return
-    got, wanted = Holdings(agents.view(restored.messages), restored.state.get()), Holdings(live, agent.state.get())
+    got = Holdings(agents.view(restored.messages), restored.state.get())
+    wanted = Holdings(history + live, agent.state.get())
     player.check(_AFTER_A_CALL, checks.Restoration(got, wanted))
     player.count(got, wanted, len(player.outcome.found) > before)
     player.outcome.facts["timeline"] += timeline
+    player.close_manager()
+    twins.hear([each for each in live if each in got.messages or not _is_reasoning(each)], wanted.state)
+    if player.stage.fake:
+        twins.note_times(player.stage.fake.clock.now())
 
 
 def _new_agent(dialect: Dialect, player: Player) -> Any:
@@ -74,13 +89,15 @@ def _reasoning_is_restored(seen: checks.Restoration) -> checks.Found:
 _AFTER_A_CALL = [_spoken_turns_are_restored, _reasoning_is_restored, checks.state_is_the_twins]
 
 
-def _words_reach_extraction(finished: list[Turn], events: list[Json], player: Player) -> checks.Found:
-    """Of those that are stored; the others show as lost."""
-    for turn in (turn for turn in finished if stored.holds(events, turn.text)):
+def _words_reach_extraction(turns: list[Turn], said: list[Json], player: Player) -> checks.Found:
+    """Of these turns; one that is not stored shows as lost."""
+    events = player.stage.events()
+    for turn in turns:
         found_as = stored.extracted_as(events, requests_of(player.stage), turn.text)
+        said_as = stored.said_as(said, turn.text)
         if turn.role != "reasoning":
-            yield from checks.extracted_once(turn.text, turn.role, found_as)
-        elif found_as:
+            yield from checks.extracted_as_said(turn.text, said_as, found_as)
+        elif len(found_as) > len(said_as):
             yield Difference(Kind.REASONING, "reasoning is stored where long-term memory extracts it")
 
 
@@ -115,7 +132,9 @@ async def _converse(call: Call, dialect: Dialect, agent: Any, player: Player, lo
         has_lasted = not listening.done()
         if call.ends_with == "close":  # while the call is still up
             await asyncio.to_thread(player.close_manager)
-            player.report(_turns_are_stored(call, look(_end(call))))
+            if missing := look(_end(call)):
+                words = f"after close(), {len(missing)} of the finished turns are not stored"
+                player.report([Difference(Kind.LOST, words)])
         try:
             await agent.stop()
         except Exception as error:
@@ -124,12 +143,6 @@ async def _converse(call: Call, dialect: Dialect, agent: Any, player: Player, lo
     with suppress(asyncio.CancelledError, Exception):
         await listening
     return has_lasted
-
-
-def _turns_are_stored(call: Call, events: list[Json]) -> checks.Found:
-    spoken = [turn for turn in call.turns if turn.finishes is not None and turn.role != "reasoning"]
-    if missing := [turn for turn in spoken if not stored.holds(events, turn.text)]:
-        yield Difference(Kind.LOST, f"after close(), {len(missing)} of {len(spoken)} finished turns are not stored")
 
 
 def _moments(call: Call, dialect: Dialect, audio: Any) -> Iterator[tuple[float, list[Any]]]:

@@ -116,11 +116,11 @@ def erase(step: Erase, player: Player) -> None:
     if not player.is_calm() or not player.start(["default"]):
         return
     history = agents.holdings(player.twins["default"].twin).messages
+    # It must be gone from the store afterwards, so no other message may quote it.
+    erasable = [each for each in history if _is_prompt(each) and _is_said_once(each, player.said())]
     with player.new_manager() as admin:
-        said = admin.list_messages(player.stage.session_id, "default")
-        prompts = [
-            each for each in said if "question" in repr(each.message) and agents.view([each.message])[0] in history
-        ]
+        listed = admin.list_messages(player.stage.session_id, "default")
+        prompts = [each for each in listed if agents.view([each.message])[0] in erasable]
         if not prompts:
             return
         turns, secret = _SharedTurns(player), differences.words(prompts[0].message)[0]
@@ -137,6 +137,14 @@ def erase(step: Erase, player: Player) -> None:
     is_whole = len(history) + 4 < (player.scenario.window or 40)  # or the window has cut its front
     if is_whole and history[-1]["role"] == "assistant":  # or a placeholder may stand for the missing reply
         player.report(differences.between(restored.messages[:-2], expected))
+
+
+def _is_prompt(message: Json) -> bool:
+    return message["role"] == "user" and "text" in message["content"][0] and differences.words(message) != [_ERASED]
+
+
+def _is_said_once(message: Json, said: list[Json]) -> bool:
+    return len(stored.said_as(said, differences.words(message)[0])) <= 1
 
 
 def upstream_says(step: UpstreamSays, player: Player) -> None:

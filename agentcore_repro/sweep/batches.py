@@ -66,7 +66,7 @@ def run_jobs(
 ) -> list[Row]:
     """One row for each job, in the jobs' order. The journal is for all of them, or for the `journaled`."""
     timeout = checked("the timeout", timeout, Timeout)
-    workers = _cores() if workers is None else checked("the number of workers", workers, _Workers)
+    workers = cores() if workers is None else checked("the number of workers", workers, _Workers)
     is_journaled = set(jobs if journaled is None else journaled).__contains__
     harness = fingerprints.of_harness()
     rows: dict[Job, Row] = {}
@@ -88,7 +88,7 @@ def run_jobs(
     return [rows[job] for job in jobs]
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

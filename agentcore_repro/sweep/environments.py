@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
+from .bytecode import share_bytecode
 from .cache import cache_folder
 from .installer import InstallError, Unsatisfiable, uv
 from .interpreters import AGENTCORE, STRANDS, Interpreter, Unavailable
@@ -57,6 +59,14 @@ class SdkPair:
 
     def _install(self, python: Path) -> None:
         install(python, f"{AGENTCORE}=={self.agentcore}", f"{STRANDS}=={self.strands}")
+        # Sweeps go through the releases in order, so the latest environments have most in common with this one.
+        latest = sorted(cache_folder("environments").iterdir(), key=os.path.getmtime)[-3:]
+        for donor in [*latest, Path(sys.prefix)]:
+            share_bytecode(_site_packages(donor), _site_packages(python.parents[1]))
+
+
+def _site_packages(home: Path) -> Path:
+    return Path(sysconfig.get_path("purelib", vars={"base": home}))
 
 
 def cached_environment(name: str, fill: Callable[[Path], None]) -> Path:

@@ -23,12 +23,20 @@ class ProcessGroup:
         self.members: set[Process] = set()
         self.lock = threading.Lock()
 
+    def adopt(self, process: Process) -> None:
+        """Take in a process that another library has started."""
+        with self.lock:
+            self.members.add(process)
+            if self.ended:
+                kill(process)
+
     def end(self) -> None:
         """Kill every member, and let no new one start."""
         with self.lock:
             self.ended = True
             for process in self.members:
-                kill(process)
+                if process.returncode is None:  # the id of one that has been waited for may be another's by now
+                    kill(process)
 
 
 current_group: ContextVar[ProcessGroup] = ContextVar("current_group")

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -49,7 +50,9 @@ def newest_release(bound: str) -> str | None:
 def _pairs(sdk: str) -> list[SdkPair]:
     agentcore, slash, strands = ("latest/latest" if sdk == "latest" else sdk).partition("/")
     if not slash:
-        return [SdkPair(version, _strands_of_its_day(version)) for version in _versions(AGENTCORE, agentcore)]
+        versions = _versions(AGENTCORE, agentcore)
+        with ThreadPoolExecutor(4) as threads:  # each release that is new to the cache takes three look-ups
+            return list(map(SdkPair, versions, threads.map(_strands_of_its_day, versions)))
     partners = _versions(STRANDS, strands)
     return [SdkPair(version, partner) for version in _versions(AGENTCORE, agentcore) for partner in partners]
 
