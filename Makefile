@@ -7,7 +7,8 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: reproduce reports atlas test quick lint lab
 
 reproduce: $(READY)  ## the three reported bugs, on the releases at which they begin and end
-	$(BIN)/agentcore-repro run lost-history stale-state voice-transcripts -p quick true --out build/reproduce $(ARGS)
+	$(BIN)/agentcore-repro run lost-history stale-state voice-transcripts -p quick true -p draws 4 \
+	  --out build/reproduce $(ARGS)
 
 reports: $(READY)  ## the default notebooks, on every release
 	$(BIN)/agentcore-repro run $(ARGS)

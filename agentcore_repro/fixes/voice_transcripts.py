@@ -9,6 +9,8 @@ from strands import hooks
 class VoiceSessionManager(AgentCoreMemorySessionManager):
     """Holds a spoken turn, and all that comes after it, until its words are there."""
 
+    left_out: tuple[str, ...] = ("reasoning",)  # long-term memory would take it for the assistant's words
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._waiting: list[tuple[Any, Any]] = []  # messages with their agents, in the history's order
         self._waiting_lock = threading.RLock()
@@ -60,6 +62,6 @@ class VoiceSessionManager(AgentCoreMemorySessionManager):
                 if spoken.get("status") == "pending" and not is_over:
                     return
                 del self._waiting[0]
-                # Reasoning is left out, or long-term memory would take it for the assistant's words.
-                if spoken.get("status") not in ("pending", "incomplete") and spoken.get("kind") != "reasoning":
+                is_finished = spoken.get("status") not in ("pending", "incomplete")
+                if is_finished and spoken.get("kind") not in self.left_out:
                     super().append_message(message, agent)

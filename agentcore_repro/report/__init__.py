@@ -3,7 +3,9 @@
 from typing import TYPE_CHECKING
 
 from .. import lazy
+from ..sweep.matrix import require_valid
 from .blocks import Findings, Listing, Plot, Table, code
+from .counts import count_plot, count_table
 from .findings import findings_of
 from .handover import publish, require_sound, sweep
 from .releases import sweep_releases
@@ -22,9 +24,12 @@ __all__ = [
     "Script",
     "Table",
     "code",
+    "count_plot",
+    "count_table",
     "findings_of",
     "publish",
     "require_sound",
+    "require_valid",
     "run",
     "save_page",
     "sweep",

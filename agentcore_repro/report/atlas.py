@@ -1,12 +1,15 @@
 """The atlas: each symptom along the line of releases."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from ..scenarios import trials
+from ..scenarios.bugs import Bug, CaseClass
 from ..scenarios.trials import Choices
 from ..sweep import boundaries
 from ..sweep.history import SYMPTOM, without_chance
-from . import plots, rows, tables, words
+from . import handover, plots, rows, tables, words
 from .blocks import Findings, Plot, Table, code
 from .releases import Releases
 
@@ -24,9 +27,7 @@ def findings(releases: Releases, others: pd.DataFrame, scenarios: Choices = None
     if back := [code("/".join(key)) for key, own in symptoms.items() if len(own.stretches) > 1]:
         lines.append(f"These went and came back: {words.listing(back)}.")
     lines += [words.score(name, own) for name, own in rows.by_manager(others)]
-    return Findings(
-        [*lines, words.SIMULATED], warning=words.security(trials.bugs_of(line["scenario"], scenarios).values())
-    )
+    return Findings([*lines, words.SIMULATED], warning=words.security(rows.bugs(line, scenarios).values()))
 
 
 def picture(releases: Releases) -> Plot:
@@ -40,12 +41,37 @@ def ranges(releases: Releases) -> Table:
     for (scenario, case), own in _symptoms(releases).items():
         for brief, runs in _by_batch_size(own).items():
             setting = tables.settings(runs, rows.decided(own.line)).removeprefix(", ")
-            lines.append({"Scenario": scenario, "Case": case, "Releases": brief, "Only": setting})
+            lines.append({"Scenario": scenario, "Case": case, "Releases": brief, "Setting": setting})
     if not lines:
         return Table(pd.DataFrame(), words.NO_FAILURE)
     return Table(
         _merged(pd.DataFrame(lines)), f"The releases on which the SDK's manager shows each symptom. {words.TRACE}"
     )
+
+
+def sweep_controls(releases: Releases, scenarios: Choices = None, seed: int = 0) -> pd.DataFrame:
+    """Run upstream's manager on the controls that are not slow, each at its largest batch size, on every release."""
+    chosen = [
+        replace(bug, cases={name: replace(case, batch_sizes=case.batch_sizes[-1:]) for name, case in bug.cases.items()})
+        for bug in map(Bug.sure_and_quick, trials.public(scenarios))
+    ]
+    return handover.sweep(chosen, rows.pairs(releases.line), "upstream", seed=seed, classes=CaseClass.CONTROL)
+
+
+def failed_controls(controls: pd.DataFrame) -> Table:
+    """Tabulate what the newest release gets right and older ones do not."""
+    lines = [
+        {"Case": f"{scenario}/{case}", "Releases": words.span(failed, controls), "What goes wrong": words.kinds(failed)}
+        for (scenario, case), failed in rows.failed(controls).groupby(SYMPTOM, sort=False)
+    ]
+    if not lines:
+        return Table(pd.DataFrame(), "No release that was tried fails a control.")
+    table = pd.DataFrame(lines).groupby("Releases", sort=False).agg({"Case": ", ".join, "What goes wrong": _distinct})
+    return Table(table.reset_index(), "The releases on which the SDK's manager fails a control.")
+
+
+def _distinct(phrases: "pd.Series[str]") -> str:
+    return ", ".join(dict.fromkeys(", ".join(phrases).split(", ")))
 
 
 def causes(releases: Releases) -> Table:

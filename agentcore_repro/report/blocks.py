@@ -16,6 +16,7 @@ from pygments.lexers import get_lexer_by_name
 
 _LEFT = "text-align: left;"  # JupyterLab aligns cells to the right
 _MARKED = "background: #fde8dc; color: #7a2600;"
+_NO_MATHS = "tex2jax_ignore mathjax_ignore"  # or JupyterLab would typeset what lies between two dollar signs
 _SHORT = 12  # characters in a cell that is never wrapped
 
 
@@ -34,6 +35,15 @@ def plain(text: str) -> str:
 def fold(summary: str, body: str) -> str:
     """The blank lines let the body be HTML or Markdown."""
     return f"<details><summary>{escape(summary)}</summary>\n\n{body}\n\n</details>"
+
+
+def _captioned(html: str, caption: str, folded: bool) -> str:
+    return fold(caption, html) if folded else f'<p class="caption">{escape(caption)}</p>{html}'
+
+
+def as_text(html: str) -> str:
+    """Wrap HTML so that JupyterLab leaves its text as it is."""
+    return f'<div class="{_NO_MATHS}">{html}</div>'
 
 
 def _fence(text: str, least: int) -> str:
@@ -59,6 +69,8 @@ class Findings:
         ]
         return "\n\n".join(filter(None, parts))
 
+    markdown = _repr_markdown_
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -76,7 +88,7 @@ class Table:
         head = "".join(f'<th style="{_LEFT}">{escape(name)}</th>' for name in names)
         body = "".join(f"<tr>{''.join(map(self._cell, names, line))}</tr>" for line in lines)
         table = f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
-        return fold(self.caption, table) if self.folded else f'<p class="caption">{escape(self.caption)}</p>{table}'
+        return as_text(_captioned(table, self.caption, self.folded))
 
     def markdown(self) -> str:
         if self.frame.empty:
@@ -114,7 +126,7 @@ class Plot:
             return f"<p>{caption}</p>"
         source, width = f"data:image/png;base64,{b64encode(self.png).decode()}", self.figure.get_figwidth() * 115
         image = f'<img src="{source}" width="{width:.0f}" alt="{caption}">'
-        return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
+        return as_text(f"<figure>{image}<figcaption>{caption}</figcaption></figure>")
 
 
 @dataclass(frozen=True)
@@ -129,7 +141,7 @@ class Listing:
     def _repr_html_(self) -> str:
         formatter = HtmlFormatter(noclasses=True, prestyles="color: #1c2024; background: #f2f4f6")
         body = highlight(self.text, get_lexer_by_name(self.language), formatter)
-        return fold(self.caption, body) if self.folded else f'<p class="caption">{escape(self.caption)}</p>{body}'
+        return _captioned(body, self.caption, self.folded)
 
     def markdown(self) -> str:
         fence = _fence(self.text, 3)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from ..scenarios import trials
 from ..scenarios.bugs import Bug
 from ..scenarios.rows import Row
 from ..scenarios.trials import Choices
@@ -17,7 +16,7 @@ def findings_of(
     results: pd.DataFrame, scenarios: Choices = None, example: Row | None = None, notes: Iterable[str] = ()
 ) -> Findings:
     """`scenarios` are those that were swept, `example` is the failing row to quote, and `notes` are further lines."""
-    bugs = trials.bugs_of(results["scenario"], scenarios)
+    bugs = rows.bugs(results, scenarios)
     lines = [line for manager, own in rows.by_manager(results) for line in _of_manager(manager, own, bugs)]
     links = [f"The issue on {code(bug.name)}: {plain(bug.link)}" for bug in bugs.values() if bug.link]
     return Findings(

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
+from functools import wraps
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,12 @@ class Unsound(Exception):
     """The fixed manager failed, or the harness broke."""
 
 
+class Interrupted(KeyboardInterrupt):
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of the stack."""
+        return ["Interrupted. The finished runs are kept, so the cell goes on from here when it is run again."]
+
+
 @dataclass(frozen=True)
 class Summary:
     """What the comment and the page's foot need to know."""
@@ -38,6 +45,7 @@ class Summary:
     warning: str = ""
     pairs: list[str] = field(default_factory=lambda: [f"{version(AGENTCORE)}/{version(STRANDS)}"])
     script: str = ""
+    headline: str = ""  # for the terminal
 
     @classmethod
     def read(cls, draft: Path) -> "Summary":
@@ -50,9 +58,13 @@ def journal() -> Path | None:
     return Path(os.environ[JOURNAL]) if JOURNAL in os.environ else kept_rows()
 
 
+@wraps(matrix.sweep, assigned=["__doc__"])
 def sweep(*args: Any, **options: Any) -> pd.DataFrame:
-    """As `agentcore_repro.sweep.sweep`, but no row is computed twice in a run."""
-    return matrix.sweep(*args, **options, journal=journal())
+    options.setdefault("journal", journal())  # so that no row is computed twice in a run
+    try:
+        return matrix.sweep(*args, **options)
+    except KeyboardInterrupt:
+        raise Interrupted from None
 
 
 def require_sound(results: pd.DataFrame) -> None:
@@ -74,12 +86,14 @@ def publish(
     example: Row | Script | None = None,
     pairs: Iterable[str] | None = None,
     scenarios: Choices = None,
-    attached: Iterable[Listing | Table] = (),
+    attached: Iterable[Findings | Listing | Table] = (),
+    headline: str = "",
 ) -> None:
     """Under `run`, hand over the comment's text, the CSV's rows, the main plot, and a script or a row to make one of.
 
     `pairs` are the SDKs that ran: by default those in the table, or else the installed one. An example that
-    is not from the catalog needs the `scenarios` that were swept. What is `attached` follows the comment's findings.
+    is not from the catalog needs the `scenarios` that were swept. What is `attached` follows the comment's findings,
+    and `run` ends by printing the `headline`.
     """
     if DRAFT not in os.environ:
         return
@@ -95,4 +109,4 @@ def publish(
         replace_file(draft / "repro.py", script)
     pairs = list(pairs or (rows.pairs(table) if {"agentcore", "strands"} <= set(table) else Summary().pairs))
     text = "\n\n".join([replace(findings, warning="")._repr_markdown_(), *(block.markdown() for block in attached)])
-    replace_file(draft / "summary", json.dumps(asdict(Summary(text, findings.warning, pairs, script))))
+    replace_file(draft / "summary", json.dumps(asdict(Summary(text, findings.warning, pairs, script, headline))))

@@ -24,6 +24,7 @@ class Notebook:
     title: str
     preset: dict[str, Any]  # what a default run sets, whatever is saved in the parameters cell
     defaults: dict[str, Any]
+    runs_alone: bool  # before the others of a run
     numeric: set[str]  # the parameters whose empty default is annotated as a list of numbers
 
     @classmethod
@@ -41,7 +42,9 @@ class Notebook:
         except (AttributeError, SyntaxError, ValueError):
             raise UsageError(f"the parameters cell of {path.name} may hold only `name = literal` lines") from None
         numeric = set(re.findall(r"^(\w+): list\[(?:int|float)\]", source, re.MULTILINE))
-        return cls(path, title, {} if is_named else _settings(path).get("preset", {}), defaults, numeric)
+        settings = _settings(path)
+        preset = {} if is_named else settings.get("preset", {})
+        return cls(path, title, preset, defaults, bool(settings.get("first")), numeric)
 
     @property
     def name(self) -> str:
@@ -74,7 +77,6 @@ def choose(names: Iterable[str] | None) -> list[Notebook]:
     if named:
         return [Notebook.read(paths[name]) for name in named]
     default = [path for path in paths.values() if _settings(path).get("default")]
-    default.sort(key=lambda path: not _settings(path).get("first"))  # the others reuse its rows
     return [Notebook.read(path, is_named=False) for path in default]
 
 

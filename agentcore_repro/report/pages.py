@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Template
+from matplotlib.figure import Figure
 from nbconvert import HTMLExporter
 from nbconvert.filters import markdown2html_mistune
 from nbformat.v4 import new_notebook
@@ -16,7 +17,7 @@ from nbformat.v4 import new_notebook
 from ..errors import UsageError
 from ..files import replace_file
 from . import words
-from .blocks import Listing, fold
+from .blocks import Listing, Plot, fold
 from .handover import Summary
 from .notebooks import Notebook
 from .privacy import scrub, scrub_all
@@ -36,13 +37,15 @@ def page(notebook: Notebook, executed: Any, summary: Summary, command: str) -> s
     body = "".join(map(_section, sections))
     if summary.script and f"{(script := _script(notebook, summary)).caption}</summary>" not in body:
         body += script._repr_html_()
-    return _framed(notebook.title, body, _provenance(summary, command))
+    return _framed(notebook.title, body, _provenance(notebook, summary, command))
 
 
 def save_page(path: str | Path, title: str, *shown: Any) -> None:
     """Write a page from JupyterLab: findings, tables, plots, runs and DataFrames, in the order given."""
     parts = [f"<h1>{escape(title)}</h1>"]
     for each in shown:
+        if isinstance(each, Figure):
+            each = Plot(each, "")
         if hasattr(each, "_repr_html_"):
             parts.append(f'<div class="output_html">{each._repr_html_()}</div>')
         elif hasattr(each, "_repr_markdown_"):
@@ -57,7 +60,7 @@ def comment(notebook: Notebook, summary: Summary, command: str) -> str:
     parts = [
         scrub(f"{warning}### {notebook.title}\n\n{summary.findings}"),
         summary.script and _script(notebook, summary).markdown(),
-        fold("Versions, and how to rerun", _provenance(summary, command)),
+        f"{words.ABOUT}\n\n{fold('Versions, and how to rerun', _provenance(notebook, summary, command))}",
     ]
     return "\n\n".join(_cut(part, LONGEST_COMMENT // len(parts)) for part in parts if part) + "\n"
 
@@ -95,6 +98,8 @@ def _script(notebook: Notebook, summary: Summary) -> Listing:
 
 def _framed(title: str, body: str, foot: str) -> str:
     template = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
+    heading, end, rest = body.partition("</h1>")
+    body = f'{heading}{end}<div class="about">{markdown2html_mistune(words.ABOUT)}</div>{rest}'
     return template.render(title=title, body=body, foot=markdown2html_mistune(foot))
 
 
@@ -105,11 +110,13 @@ def _stamp() -> str:
     )
 
 
-def _provenance(summary: Summary, command: str) -> str:
+def _provenance(notebook: Notebook, summary: Summary, command: str) -> str:
     pairs = list(map(words.release, summary.pairs))
     if len(pairs) > _MOST_PAIRS:
-        pairs = [f"{len(pairs)} pairs, from {pairs[0]} to {pairs[-1]}; the CSV file has each"]
-    return scrub(f"{_stamp()}\n- {'; '.join(pairs)}\n\n{Listing(command, language='sh').markdown()}")
+        pairs = [f"{len(pairs)} pairs, from {pairs[0]} to {pairs[-1]}"]
+    caption = f"After make reproduce, this writes the report anew, with its rows in reports/{notebook.name}.csv:"
+    rerun = Listing(f".venv/bin/{command}", caption, language="sh")
+    return scrub(f"{_stamp()}\n- {'; '.join(pairs)}\n\n{rerun.markdown()}")
 
 
 def _cut(markdown: str, room: int) -> str:

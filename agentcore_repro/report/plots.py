@@ -1,6 +1,7 @@
 """The plots that several reports share. Shape or hatching always says what colour says."""
 
 from itertools import cycle
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,41 @@ def grid(results: pd.DataFrame, labels: "pd.Series[str]") -> Plot:
     each.set_xlabel("bedrock-agentcore" if len(pairs) > _MOST_TICKS else "bedrock-agentcore and Strands")
     legend(made)
     return Plot(made, "Verdicts by release, oldest first. A blank is a case that a release cannot run, or did not.")
+
+
+def rates(results: pd.DataFrame) -> Plot:
+    """Plot in how many of its seeds each case shows its symptom, by the gap."""
+    ran = rows.decided(results)
+    if ran.empty:
+        return Plot(None, words.NOTHING_RAN)
+    shown = ran.pivot_table("symptom", "gap_seconds", "case", aggfunc="sum").rename(index=words.duration)
+    made, [[axes]] = figure(2.8)
+    seeds = ran["seed"].nunique()
+    shown.plot(ax=axes, style=["o-", "s--"], xlabel="Gap", ylabel=f"Runs of {seeds} that lose history")
+    axes.set(ylim=(0, seeds + 1), xticks=range(len(shown)), xticklabels=shown.index)
+    axes.locator_params(axis="y", integer=True)
+    caption = f"The SDK's manager on {words.release(rows.pairs(ran)[-1])}. These are the models' rates, not AWS's."
+    return Plot(made, caption)
+
+
+def call(results: pd.DataFrame) -> Plot:
+    """Plot when each turn of a voice call is spoken and stored, with a panel for each run."""
+    runs = [run for run in results.to_dict("records") if run["facts"].get("timeline")]
+    if not runs:
+        return Plot(None, "No call was played, so there is nothing to show.")
+    made, panels = figure(0.9 + sum(0.4 + 0.22 * len(run["facts"]["timeline"]) for run in runs), len(runs), sharex=True)
+    for [axes], run in zip(panels, runs, strict=True):
+        turns = pd.DataFrame(run["facts"]["timeline"])
+        ends = turns["finishes"].astype(float).fillna(turns["starts"])
+        is_lost = turns["stored"].isna()
+        axes.barh(turns.index, ends - turns["starts"], 0.55, turns["starts"], color="#ccd2d8", label="spoken")
+        axes.scatter(turns["stored"][~is_lost], turns.index[~is_lost], 60, BLUE, marker="o", label="stored")
+        axes.scatter(ends[is_lost], turns.index[is_lost], 60, RED, marker="X", label="never stored")
+        axes.set_yticks(turns.index, [shorten(text, 24, placeholder=" …") for text in turns["text"]], parse_math=False)
+        axes.set(title=words.manager(run["manager"]), ylim=(len(turns) - 0.4, -0.6))
+    axes.set_xlabel("Seconds into the scripted call")
+    legend(made)
+    return Plot(made, f"When each turn is spoken and stored, on {words.release(pair_of(runs[0]))}.")
 
 
 def _overall(verdicts: "pd.Series[str]") -> str:

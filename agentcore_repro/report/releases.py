@@ -1,7 +1,7 @@
 """Which releases have a fault: the runs that date it, and the words for what they show."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,15 +11,17 @@ from packaging.version import Version
 from ..errors import UsageError
 from ..scenarios import trials
 from ..scenarios.bugs import Bug
+from ..scenarios.managers import SMALL_FIXES
 from ..scenarios.rows import Row
 from ..scenarios.trials import Choices
-from ..sweep import DEFAULT_SDKS, affected_ranges, boundaries
+from ..sweep import affected_ranges, boundaries
 from ..sweep.interpreters import AGENTCORE, STRANDS
-from ..sweep.pairs import sides
+from ..sweep.pairs import oldest_first, sides
 from ..sweep.releases import published
 from . import handover, rows, words
 
 _NAMES = {AGENTCORE: AGENTCORE, STRANDS: "Strands"}
+_FIRST_WITH_MARKERS = "1.3.0"  # the oldest release that reads a stored session of today's format
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +30,12 @@ class Releases:
 
     results: pd.DataFrame
     is_complete: bool  # every release was run
+    small_fixes: pd.DataFrame = field(default_factory=pd.DataFrame)  # their runs on the same releases
 
     def of(self, **wanted: object) -> "Releases":
         some = rows.where(self.results, **wanted)
-        return Releases(some, self.is_complete and set(self.line["agentcore"]) <= set(some["agentcore"]))
+        is_complete = self.is_complete and set(self.line["agentcore"]) <= set(some["agentcore"])
+        return replace(self, results=some, is_complete=is_complete)
 
     @property
     def line(self) -> pd.DataFrame:
@@ -47,6 +51,14 @@ class Releases:
     def last_bad(self) -> str:
         """The newest pair that has the fault, or the newest if none has."""
         return self.stretches[-1]["last_bad"] if self.stretches else self.newest
+
+    @property
+    def edges(self) -> list[str]:
+        """The pairs on both sides of each boundary, and the newest that has the fault."""
+        pairs = rows.pairs(rows.decided(self.line))
+        shows = [pair in rows.pairs(self.line[self.line["symptom"]]) for pair in pairs]
+        changes = [index for index in range(1, len(pairs)) if shows[index] != shows[index - 1]]
+        return oldest_first([self.last_bad, *(pairs[index - side] for index in changes for side in (0, 1))])
 
     @property
     def fixed_in(self) -> str:
@@ -71,7 +83,7 @@ class Releases:
             return "none" if self.is_complete else "none of those tried"
         if not self.is_complete:
             return f"{words.span(self.line[self.line['symptom']], self.line)}, of those tried"
-        return "; ".join(map(_range, self.stretches))
+        return "; ".join(_range(stretch, self.line) for stretch in self.stretches)
 
     def __str__(self) -> str:
         """In Markdown."""
@@ -92,22 +104,25 @@ class Releases:
             sentences.append(f"**Not fixed** in the newest, {words.release(self.newest)}.")
         if last["broken_by"] in _NAMES:
             sentences.append(f"It begins with a change in {_NAMES[last['broken_by']]} alone.")
-        releases = f"all {self.line['agentcore'].nunique()} releases of {AGENTCORE}"
-        return [*sentences, f"The plainest case was run on {releases}, each with the Strands of its day."]
+        total, ran = self.line["agentcore"].nunique(), rows.decided(self.line)["agentcore"].nunique()
+        tried = f"The plainest case was tried on all {total} releases of {AGENTCORE}, each with the Strands of its day"
+        return [*sentences, f"{tried}." if ran == total else f"{tried}; {total - ran} of them cannot run it."]
 
 
 def sweep_releases(scenarios: Choices, sdks: Iterable[str] | None = None) -> Releases:
-    """Each bug's plainest case, on every release unless `sdks` are given."""
+    """Run each bug's plainest case on every release, unless `sdks` are given. So too its small fix, if it has one."""
     quick: list[Bug] = []
     slow: list[Bug] = []
     for bug in trials.once(trials.public(scenarios)):
         if name := bug.plainest:
             is_spared = bug.cases[name].is_slow and not (scenarios or sdks)
             (slow if is_spared else quick).append(bug.only(name))
-    found = sweep_cases(quick or scenarios, sdks)
+    # On a release that cannot run the case, a plain turn shows whether the fix does harm.
+    fixes = {SMALL_FIXES[bug.name]: [bug, "batched-history/unbatched"] for bug in quick if bug.name in SMALL_FIXES}
+    found = sweep_cases(quick or scenarios, sdks, also=fixes)
     if not slow:
         return found
-    few = handover.sweep(slow, [DEFAULT_SDKS[0], found.newest], "upstream")
+    few = handover.sweep(slow, [_FIRST_WITH_MARKERS, found.newest], "upstream")
     return replace(found, results=rows.joined(found.results, few))
 
 
@@ -118,16 +133,25 @@ def sweep_cases(scenarios: Choices, sdks: Iterable[str] | None, seed: int = 0, *
         raise UsageError("these scenarios have no defect to date")
     if "all" not in sdks:
         results = handover.sweep(scenarios, sdks, "upstream", seed=seed, **settings)
-        return Releases(rows.public(results, scenarios), is_complete=False)
+        return _releases(results, scenarios, is_complete=False)
     results = handover.sweep(scenarios, [*sdks, "latest"], "upstream", seed=seed, cross=True, **settings)
-    results, bugs, finer = rows.public(results, scenarios), trials.bugs(scenarios), []
+    bugs, finer = trials.bugs(scenarios), []
     strands = published(STRANDS)
-    for boundary in boundaries(results).to_dict("records"):
+    for boundary in boundaries(rows.public(results, scenarios)).to_dict("records"):
         if boundary["cause"] == STRANDS and (skipped := _skipped(strands, boundary["before"], boundary["after"])):
             alone = bugs[boundary["scenario"]].only(boundary["case"])
             ran = rows.where(results, scenario=alone.name, case=boundary["case"])
-            finer.append(handover.sweep(alone, skipped, "upstream", ran["gap_seconds"], ran["batch_size"], seed))
-    return Releases(rows.joined(results, *finer), is_complete=True)
+            fixes = {
+                name: some for name, some in settings.get("also", {}).items() if name == SMALL_FIXES.get(alone.name)
+            }
+            gaps, sizes = ran["gap_seconds"], ran["batch_size"]
+            finer.append(handover.sweep(alone, skipped, "upstream", gaps, sizes, seed, also=fixes))
+    return _releases(rows.joined(results, *finer), scenarios, is_complete=True)
+
+
+def _releases(results: pd.DataFrame, scenarios: Choices, is_complete: bool) -> Releases:
+    is_upstream = results["manager"] == "upstream"
+    return Releases(rows.public(results[is_upstream], scenarios), is_complete, results[~is_upstream])
 
 
 def _skipped(strands: list[str], before: str, after: str) -> list[str]:
@@ -136,14 +160,15 @@ def _skipped(strands: list[str], before: str, after: str) -> list[str]:
     return [f"{agentcore}/{each}" for each in strands if Version(old) < Version(each) < Version(new)]
 
 
-def _range(stretch: Row) -> str:
+def _range(stretch: Row, line: pd.DataFrame) -> str:
     text = first = _named(stretch["first_bad"], stretch["broken_by"])
     if not stretch["fixed_in"]:
         text += " and later"
     elif (last := _named(stretch["last_bad"], stretch["fixed_by"])) != first:
         text += f" to {last if ' with ' in first else last.removeprefix(first.split()[0]).strip()}"
     if stretch["no_verdict"]:
-        text += f" (not shown on {words.count(len(stretch['no_verdict'].split(', ')), 'release')} between)"
+        between = rows.where(line, pair=stretch["no_verdict"].split(", "))
+        text += f" (not shown on {words.span(between, line).removeprefix(AGENTCORE).strip()})"
     return text
 
 

@@ -16,6 +16,8 @@ from ..sweep.interpreters import AGENTCORE, STRANDS, Interpreter
 from . import notebooks, words
 from .blocks import Listing, code
 
+SHOWS_THE_BUG = 3  # a script's exit code; Python's own for any error is 1
+
 
 @dataclass(frozen=True)
 class Script:
@@ -36,10 +38,10 @@ class Script:
 
     def __str__(self) -> str:
         """In Markdown."""
-        ending = "exits non-zero" if self._ran.returncode else "passes"
+        ending = {0: "passes", SHOWS_THE_BUG: "shows the bug"}.get(self._ran.returncode, "cannot run")
         return (
-            f"Save the script below and {code(f'uv run {self._file}')}. It needs only the SDK and Strands, no AWS "
-            f"account, and {ending} on {words.release(self.sdk)}."
+            f"Save the script {code(self._file)} from this report, and {code('uv run')} it. It needs only the SDK and "
+            f"Strands, no AWS account, and {ending} on {words.release(self.sdk)}."
         )
 
     def _repr_html_(self) -> str:
@@ -59,7 +61,7 @@ class Script:
 
 
 def script_of(row: Row, scenarios: Choices = None) -> str:
-    [bug] = bugs_of([row["scenario"]], scenarios).values()
+    [bug] = bugs_of([row], scenarios).values()
     paragraphs = [
         f"{bug.title}: {words.case_in(row)}. Exits non-zero on the bug. It needs no AWS account.",
         "    uv run --with ./path/to/agentcore-repro THIS_FILE",

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 from packaging.requirements import Requirement
 
+from ..errors import UsageError
 from ..scenarios import trials
-from ..scenarios.bugs import OWED, CaseClass
+from ..scenarios.bugs import OWED, Bug, CaseClass
 from ..scenarios.catalog import BUGS
 from ..scenarios.rows import DECIDED, Row
 from ..scenarios.trials import Choices
@@ -63,17 +64,25 @@ def by_manager(results: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     return [(str(name), own) for name, own in results.groupby("manager", sort=False)]
 
 
-def example(results: pd.DataFrame, **preferred: Any) -> Row | None:
+def bugs(results: pd.DataFrame, scenarios: Choices = None) -> dict[str, Bug]:
+    """Return the bugs behind the rows, by name."""
+    return trials.bugs_of(results.drop_duplicates(["scenario", "case"]).to_dict("records"), scenarios)
+
+
+def example(results: pd.DataFrame) -> Row | None:
     """The failing row to show, if there is one."""
     failures = failed(counted(results))
-    return typical(failures, **preferred) if len(failures) else None
+    return typical(failures) if len(failures) else None
 
 
-def typical(results: pd.DataFrame, **preferred: Any) -> Row:
-    """The row that tells most: it ran, and has the preferred values that can be had, on the newest pair."""
+def typical(results: pd.DataFrame, **wanted: Any) -> Row:
+    """Of the rows with these values, return the one that tells most: if possible, upstream's on the newest pair."""
+    results = where(results, **wanted)
+    if results.empty:
+        raise UsageError(f"no row has {', '.join(f'{name}={value!r}' for name, value in wanted.items()) or 'been run'}")
     no_leak = [name for name in set(results["scenario"]) if not (name in BUGS and BUGS[name].is_leak)]
     telling = {"manager": "upstream", "class": CaseClass.DEFECT, "symptom": True}
-    for column, value in [("verdict", list(DECIDED)), ("scenario", no_leak), *preferred.items(), *telling.items()]:
+    for column, value in [("verdict", list(DECIDED)), ("scenario", no_leak), *telling.items()]:
         if len(narrower := where(results, **{column: value})):
             results = narrower
     return where(results, pair=pairs(results)[-1]).to_dict("records")[0]

@@ -9,13 +9,16 @@ from typing import Any
 import pandas as pd
 
 from ..audit import audit, sessions_in
+from ..audit.upstream import upstream_version
 from ..scenarios.rows import Row
+from ..scenarios.stored import message_count
 from ..scenarios.trace import contents_of
 from ..scenarios.trials import Choices
 from ..sweep import matrix
+from ..sweep.pairs import pair_of
 from . import audit as audit_report
 from . import words
-from .blocks import Listing, Plot, Table, fold
+from .blocks import Listing, Plot, Table, as_text, code, fold
 from .handover import Unsound
 
 SHOWN = 100  # lines of a table
@@ -28,9 +31,7 @@ class Run:
 
     @property
     def steps(self) -> Listing:
-        return Listing(
-            "\n".join(self.row["steps"]), "Steps; a restart, one more turn and a restart follow", folded=True
-        )
+        return Listing("\n".join(self.row["steps"]), "The scenario's steps", folded=True)
 
     @property
     def history(self) -> pd.DataFrame:
@@ -45,6 +46,11 @@ class Run:
                 lines.append((label, json.dumps(restored[key], sort_keys=True), json.dumps(twin[key], sort_keys=True)))
         marked = [(label, got if got == wanted else f"✗ {got}", wanted) for label, got, wanted in lines]
         return pd.DataFrame(marked, columns=["Holds", "Restored", "Never restarted"])
+
+    @property
+    def _held_at(self) -> str:
+        step = self.row.get("held_at", "")
+        return f"in {step}" if step.startswith("step") else step
 
     @property
     def requests(self) -> pd.DataFrame:
@@ -80,6 +86,18 @@ class Run:
         found = f" ({words.listing(kinds)})" if kinds else ""
         return replace(plot, caption=f"The audit calls the session {result.verdict}{found}. {plot.caption}")
 
+    @property
+    def after_upgrade(self) -> str:
+        """Say in Markdown what the installed SDK's manager restores from the events that this run left."""
+        agents = audit(sessions_in(self.row["events"])[0]).agents if self.row.get("events") else []
+        if not agents or not (restore := agents[0].upstream):
+            return "The run left no session that the installed SDK could read."
+        stored, state = sum(map(message_count, self.row["events"])), json.dumps(restore.saved.state)
+        return (
+            f"From a session of {words.count(stored, 'message')} that {words.release(pair_of(self.row))} wrote, "
+            f"{upstream_version()} restores {len(restore.messages)} and the state {code(state)}."
+        )
+
     def __repr__(self) -> str:
         text = f"{words.run_of(self.row)}. Verdict: {self.row['verdict']}"
         if self.earlier_verdict not in (None, self.row["verdict"]):
@@ -88,17 +106,19 @@ class Run:
 
     def _repr_html_(self) -> str:
         if not self.row.get("trace"):
-            return f"<p>{escape(repr(self))}.</p>"
+            return as_text(f"<p>{escape(repr(self))}.</p>")
         differences = pd.DataFrame(self.row["differences"], columns=["step", "kind", "words"])
         blocks = [
-            _table(self.history, "The restored agent, beside the same agent never restarted", folded=False),
+            _table(
+                self.history, f"The agent as restored {self._held_at}, beside the same agent never restarted", False
+            ),
             self.steps,
             _table(differences.set_axis(["When", "Kind", "Difference"], axis="columns"), "Differences"),
             _table(self.requests, "Requests"),
             _table(self.events, "Stored events"),
         ]
         shown = "".join(block._repr_html_() for block in blocks if block)
-        return f"<p>{escape(repr(self))}.</p>{shown}{fold('Audit timeline', self.timeline._repr_html_())}"
+        return as_text(f"<p>{escape(repr(self))}.</p>{shown}{fold('Audit timeline', self.timeline._repr_html_())}")
 
 
 def trace(case: Any, sdk: str | None = None, manager: str | None = None, scenarios: Choices = None) -> Run:

@@ -1,7 +1,8 @@
-"""A bug's smallest fix, run beside upstream's manager and ours."""
+"""A bug's smallest fix, run beside upstream's manager and ours: what it cures, breaks and costs."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,83 +10,133 @@ import pandas as pd
 
 from ..errors import require_known
 from ..scenarios import trials
-from ..scenarios.bugs import CaseClass
+from ..scenarios.bugs import Bug, CaseClass
 from ..scenarios.catalog import BUGS
-from ..scenarios.managers import MANAGERS
-from ..sweep.changes import BREAKS, compare, request_totals
+from ..scenarios.managers import MANAGERS, SMALL_FIXES
+from ..scenarios.rows import Row
+from ..scenarios.steps import Say, Scenario, Stored
+from ..sweep import matrix
 from ..sweep.pairs import pair_of
 from . import handover, rows, tables, words
 from .blocks import Listing, Table, code
+from .releases import Releases
+
+LONG_SESSION = 250  # turns
 
 
 @dataclass(frozen=True, eq=False)
 class Fix:
-    bug: str
+    manager: str
     cases: pd.DataFrame  # the bug's own, with every manager
-    controls: pd.DataFrame  # the whole catalog's, with and without the fix
-
-    @property
-    def manager(self) -> str:
-        return f"fix-{self.bug}"
+    controls: pd.DataFrame  # the catalog's with the fix, and without it those that it fails
 
     @property
     def results(self) -> pd.DataFrame:
         return rows.joined(self.cases, self.controls)
 
     @property
+    def sdk(self) -> str:
+        return rows.pairs(self.cases)[0]
+
+    @property
     def listing(self) -> Listing:
         module, _, name = MANAGERS[self.manager].partition(":")
         spec = find_spec(module)
         assert spec and spec.origin
-        caption = f"Use {name} in place of AgentCoreMemorySessionManager."
+        caption = f"The small fix: use {name} in place of AgentCoreMemorySessionManager."
         return Listing(Path(spec.origin).read_text(encoding="utf-8"), caption)
 
     @property
     def table(self) -> Table:
-        shown = self.cases.assign(manager=self.cases["manager"].replace(self.manager, "With the small fix"))
-        caption = f"Each case on {words.release(pair_of(shown).iloc[0])}, with the kinds of difference in a failure."
-        return replace(tables.cases(shown, cell=tables.kinds), caption=f"{caption} {words.CLASSES} {words.TRACE}")
+        return tables.outcomes(self.cases, f"Each case on {words.release(self.sdk)}, with and without the fix.")
 
     @property
     def attachments(self) -> list[Listing | Table]:
         """For the comment."""
-        return [self.listing, replace(self.table, caption="Each case, with and without the fix", folded=True)]
+        return [self.listing, replace(self.table, folded=True)]
+
+    @cached_property
+    def cost(self) -> str:
+        """What it reads beside the SDK's manager, on a long session and on a new one."""
+        sessions = {"long": Scenario([Stored(LONG_SESSION)]), "new": Scenario([Say()])}
+        runs = matrix.traces(sessions, self.sdk, [self.manager, "upstream"])
+        if not all(run.get("trace") for run in runs):
+            return f"Its cost could not be measured on {words.release(self.sdk)}."
+        long_fix, long_sdk = (_reads(run, "at the end") for run in runs[:2])
+        new_fix, new_sdk = (_reads(run, "step 1") for run in runs[2:])
+        return (
+            f"Restoring a session of {2 * LONG_SESSION} messages takes {_amount(long_fix)}, where the SDK takes "
+            f"{_amount(long_sdk)}. A new session takes {words.count(len(new_fix), 'read')}, where the SDK takes "
+            f"{len(new_sdk)}."
+        )
 
     def __str__(self) -> str:
-        """What it cures, leaves, breaks and costs, in Markdown."""
-        changes, own = self._changes(), rows.where(self.cases, manager=self.manager)
+        """What it cures, leaves and breaks, in Markdown."""
+        own = rows.where(self.cases, manager=self.manager)
         if rows.decided(own).empty:
-            return f"It cannot run on {words.release(pair_of(own).iloc[0])}."
-        defects = rows.where(changes, scenario=self.bug, baseline_verdict="fail", **{"class": CaseClass.DEFECT})
-        controls = rows.where(changes, baseline_verdict="pass", **{"class": CaseClass.CONTROL})
-        cured, broken = rows.where(defects, verdict="pass"), rows.where(controls, change=BREAKS)
-        sentences = [
-            f"It cures {len(cured)} of the {words.count(len(defects), 'case')} that show the bug, and breaks "
-            f"{len(broken) or 'none'} of {words.count(len(controls), 'run')} that the SDK gets right."
-        ]
+            return f"It cannot run on {words.release(self.sdk)}."
+        shown = rows.affected(rows.where(self.cases, manager="upstream"))["case"].tolist()
+        cured = rows.where(own, case=shown, verdict="pass")
+        cures = f"it cures {len(cured)} of the {words.count(len(shown), 'case')} that show the bug"
+        sentences = [f"On {words.release(self.sdk)} {cures if shown else 'no case shows the bug'}."]
         if len(left := rows.failed(own)):
-            sentences.append(f"It leaves {words.listing(map(code, left['case']))}, described below.")
-        return " ".join([*sentences, self._cost(controls)])
+            sentences.append(f"It leaves {words.listing(map(code, left['case']))}, which its table describes.")
+        if len(others := rows.decided(rows.where(self.controls, manager=self.manager))):
+            broken = _broken(self.controls, self.manager)
+            sentences.append(f"It breaks {len(broken) or 'none'} of {len(others)} other runs, of the SDK's features.")
+        return " ".join(sentences)
 
     def _repr_html_(self) -> str:
         return self.listing._repr_html_() + self.table._repr_html_()
 
-    def _changes(self) -> pd.DataFrame:
-        before, after = (rows.where(self.results, manager=name) for name in ("upstream", self.manager))
-        tried = [trials.trial_of(row) for row in after.to_dict("records")]
-        return pd.DataFrame(compare(tried, after.to_dict("records"), before.to_dict("records"), is_named=False))
 
-    def _cost(self, controls: pd.DataFrame) -> str:
-        totals = request_totals(controls.to_dict("records"))
-        changed = [f"{new:,} {name} calls in place of {old:,}" for name, (old, new) in totals.items() if new != old]
-        return f"In those runs it makes {words.listing(changed) if changed else 'as many requests as before'}."
+def try_fix(bug: str, sdk: str, managers: Iterable[str] = ("upstream", "fixed"), controls: bool = True) -> Fix:
+    """Run each of the bug's cases once, and with `controls` the catalog's controls too, except the slow ones."""
+    require_known("fix", [bug], SMALL_FIXES)
+    fix = SMALL_FIXES[bug]
+    cases = handover.sweep(trials.once(BUGS[bug].sure_and_quick()), sdk, ["upstream", fix, *managers])
+    if not controls:
+        return Fix(fix, cases, cases.head(0))
+    catalog = list(map(Bug.sure_and_quick, trials.public()))
+    others = handover.sweep(catalog, sdk, fix, classes=CaseClass.CONTROL)
+    # Whether the fix broke one takes the SDK's own verdict.
+    if failed := [f"{run['scenario']}/{run['case']}" for run in rows.failed(others).to_dict("records")]:
+        others = rows.joined(others, handover.sweep(failed, sdk, "upstream"))
+    return Fix(fix, cases, others)
 
 
-def try_fix(bug: str, sdk: str, managers: Iterable[str] = ("upstream", "fixed")) -> Fix:
-    """Each of the bug's cases once, and every control of the catalog."""
-    fix = f"fix-{bug}"
-    require_known("fix", [fix], [name for name in MANAGERS if name.startswith("fix-")])
-    sure = replace(BUGS[bug], cases={name: case for name, case in BUGS[bug].cases.items() if not case.by_chance})
-    cases = handover.sweep(trials.once(sure), sdk, ["upstream", fix, *managers])
-    controls = handover.sweep(trials.public(), sdk, ["upstream", fix], classes=CaseClass.CONTROL)
-    return Fix(bug, cases, controls)
+def reach(releases: Releases) -> str:
+    """Say in Markdown on which of the releases that were run the small fix cures its bug, and whether it does harm."""
+    [bug] = releases.line["scenario"].unique()
+    own = rows.where(releases.small_fixes, manager=SMALL_FIXES[bug])
+    failing = own[~own["verdict"].isin(["pass", "unsupported"])]
+    affected = rows.affected(releases.line)
+    is_left = pair_of(affected).isin(rows.pairs(failing))
+    sentences = []
+    if len(cured := affected[~is_left]):
+        named = f"each affected one from {words.release(rows.pairs(cured)[0])} on"
+        is_unbroken = rows.pairs(cured) == rows.pairs(affected)[-len(rows.pairs(cured)) :]
+        where = named if is_unbroken else words.span(cured, releases.line)
+        tried = "" if releases.is_complete else " of those tried"
+        sentences.append(f"It cures the plainest case on {words.count(len(cured), 'release')}{tried}: {where}.")
+    if is_left.any():
+        sentences.append(f"**It does not on {words.span(affected[is_left], releases.line)}.**")
+    if len(others := releases.line.drop(affected.index)):
+        harmed = others[pair_of(others).isin(rows.pairs(failing))]
+        harm = f"It fails on {words.span(harmed, releases.line)}, which the bug spares."
+        sentences.append(harm if len(harmed) else f"It does no harm on the {len(others)} without the bug.")
+    return " ".join(sentences)
+
+
+def _broken(controls: pd.DataFrame, fix: str) -> pd.DataFrame:
+    """Return the fix's failing runs that upstream's manager passes."""
+    passed = rows.where(controls, manager="upstream", verdict="pass")
+    return rows.failed(rows.where(controls, manager=fix)).merge(passed[[key for key in rows.RUN if key != "manager"]])
+
+
+def _reads(run: Row, step: str) -> list[Row]:
+    return [each for each in run["trace"] if each["operation"] == "ListEvents" and each["step"].startswith(step)]
+
+
+def _amount(reads: list[Row]) -> str:
+    return f"{words.count(len(reads), 'read')} and {sum(read['bytes'] for read in reads) / 1000:,.0f} kB"

@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from ..scenarios import trials
 from ..scenarios.managers import MANAGERS, names_a_class
 from ..scenarios.rows import Row
 from ..sweep import verification
@@ -36,7 +35,8 @@ def verify(target: str, scenarios: list[str], against: str, **options: Any) -> V
 
 def example(result: Verification) -> Row | None:
     failures = rows.failed(result.table[list(map(result.is_failure, result.rows))])
-    return rows.typical(failures, change="breaks") if len(failures) else None
+    broken = rows.where(failures, change="breaks")
+    return rows.typical(broken if len(broken) else failures) if len(failures) else None
 
 
 def reproducible(result: Verification, target: str) -> Row | None:
@@ -63,7 +63,7 @@ def findings(result: Verification, scenarios: list[str] | None = None) -> Findin
     failed, row = rows.failed(table), example(result)
     actual = f"{code(words.first_difference(row))}, in {code(words.case_in(row))}." if row else ""
     affected = f"the candidate, on {words.span(failed, table)}." if row else ""
-    warning = words.security(trials.bugs_of(table["scenario"], scenarios).values())
+    warning = words.security(rows.bugs(table, scenarios).values())
     return Findings([*lines, words.SIMULATED], affected, words.TWIN, actual, warning)
 
 

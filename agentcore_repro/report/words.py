@@ -6,6 +6,8 @@ from itertools import groupby
 import pandas as pd
 
 from ..scenarios.bugs import Bug
+from ..scenarios.differences import Kind
+from ..scenarios.managers import SMALL_FIXES
 from ..scenarios.rows import Row, case_label
 from ..scenarios.trials import OWN
 from ..sweep.interpreters import AGENTCORE
@@ -23,11 +25,48 @@ CLASSES = (
     "A defect is what the SDK gets wrong, a control what it gets right, a limit what it documents or fails loudly, "
     "and a promise is a stricter one of FixedSessionManager."
 )
-TRACE = "In a notebook, trace(row) shows the run behind any row of the CSV file."
+TRACE = "In the notebook, trace(row) shows the run behind any row of results."
+ABOUT = (
+    "From agentcore-repro, a workbook that reproduces faults of the `bedrock-agentcore` SDK's session manager on real "
+    "releases, against a fake AgentCore Memory. `FixedSessionManager` is its drop-in replacement for that manager. "
+    "The project is on no package index. In a checkout, `make reproduce` sets it up and reruns the three reported bugs."
+)
 NO_FAILURE = "No run failed, so there is none to show."
 NOTHING_RAN = "No run reached a verdict, so there is nothing to show."
 
-_MANAGERS = {"upstream": "The SDK's manager", "fixed": "FixedSessionManager"}
+_MANAGERS = {
+    "upstream": "The SDK's manager",
+    "fixed": "FixedSessionManager",
+    **dict.fromkeys(SMALL_FIXES.values(), "The small fix"),
+    "remedy-patch": "The sketched patch",
+    "remedy-workaround": "The workaround",
+    "remedy-retry": "The retry",
+    "remedy-waiting-list": "The proposed design",
+}
+_KINDS = {
+    Kind.LOST: "messages lost",
+    Kind.DOUBLED: "messages doubled",
+    Kind.UNEXPECTED: "extra messages",
+    Kind.ORDER: "wrong order",
+    Kind.INVALID: "invalid history",
+    Kind.STATE: "wrong state",
+    Kind.WINDOW: "wrong window",
+    Kind.INTERRUPT: "interrupt lost",
+    Kind.RAISED: "raises",
+    Kind.LEAK: "removed text stays stored",
+    Kind.LATE: "waits for a write, or writes too late",
+    Kind.EXTRACTION: "wrong input to long-term memory",
+    Kind.RECALL: "context not recalled",
+    Kind.ESCAPE: "context escapes its tag",
+    Kind.METADATA: "wrong metadata",
+    Kind.TIMER: "timer left running",
+    Kind.CONTRACT: "not as documented",
+    Kind.REPEAT: "context sent twice",
+    Kind.PROMPT: "caller's prompt changed",
+    Kind.MARKER: "false new session",
+    Kind.THREAD: "thread left running",
+    Kind.REASONING: "reasoning lost or extracted",
+}
 
 
 def count(number: int, noun: str) -> str:
@@ -128,6 +167,28 @@ def first_difference(row: Row) -> str:
     """Without the step at which it showed."""
     first = row["detail"].split("; ")[0]
     return first.partition(": ")[2] if row["verdict"] == "fail" else first
+
+
+def kinds(runs: pd.DataFrame) -> str:
+    """Name the kinds of difference in these runs."""
+    found = " ".join(runs["kinds"]).split()
+    return ", ".join(phrase for kind, phrase in _KINDS.items() if kind in found)
+
+
+def outcome(run: Row) -> str:
+    """Say in Markdown how one run ended, to follow its subject."""
+    if run["verdict"] == "pass":
+        return "passes"
+    return f"{'fails' if run['verdict'] == 'fail' else 'could not run'}: {code(first_difference(run))}"
+
+
+def tally(runs: pd.DataFrame) -> str:
+    """Say how one manager fared in some cases, to follow its subject."""
+    ran, failed = rows.decided(runs), rows.failed(runs)
+    if ran.empty:
+        return "could not run"
+    text = f"passes {len(ran) - len(failed)} of {count(len(ran), 'case')}"
+    return f"{text} ({kinds(failed)})" if len(failed) else text
 
 
 def actual(row: Row | None) -> str:

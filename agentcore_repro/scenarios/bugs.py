@@ -28,7 +28,7 @@ class Case(Value):
     gaps: tuple[Seconds, ...] = ()
     batch_sizes: tuple[BatchSize, ...] = ()
     by_chance: bool = False  # one run can pass by luck, so it dates no fault
-    is_slow: bool = False  # it takes seconds, so only the atlas runs it on every release
+    is_slow: bool = False  # it takes seconds, so a default run spares it
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,11 @@ class Bug(Value):
 
     def only(self, case: str) -> "Bug":
         return replace(self, cases={case: self.cases[case]})
+
+    def sure_and_quick(self) -> "Bug":
+        """Return it without the cases that can pass by luck or take seconds."""
+        cases = {name: case for name, case in self.cases.items() if not (case.by_chance or case.is_slow)}
+        return replace(self, cases=cases)
 
     @property
     def plainest(self) -> str | None:

@@ -27,7 +27,10 @@ MANAGERS = {
     "fix-voice-transcripts": "agentcore_repro.fixes.voice_transcripts:VoiceSessionManager",
     "remedy-patch": "agentcore_repro.scenarios.remedies:PatchedManager",
     "remedy-workaround": "agentcore_repro.scenarios.remedies:WorkaroundManager",
+    "remedy-retry": "agentcore_repro.scenarios.remedies:RetryingManager",
+    "remedy-waiting-list": "agentcore_repro.scenarios.remedies:WaitingListManager",
 }
+SMALL_FIXES = {name.removeprefix("fix-"): name for name in MANAGERS if name.startswith("fix-")}  # by bug
 NAMESPACE = "/facts/{actorId}/"
 
 
@@ -41,6 +44,9 @@ def names_a_class(name: str) -> bool:
 
 def import_folder(manager: str) -> Path | None:
     """Where a user's own manager is imported from; None for a built-in one."""
+    if not isinstance(manager, str):
+        name = getattr(manager, "__name__", type(manager).__name__)
+        raise UsageError(f"each release runs in a process of its own, so save {name} in mine.py and give 'mine:{name}'")
     if manager in MANAGERS:
         return None
     if not names_a_class(manager):

@@ -248,7 +248,8 @@ class Call(Step):
     """A voice call with a `BidiAgent`; what it stored is then restored by another. A later `Say` goes on from it."""
 
     turns: tuple[Turn, ...]
-    ends_with: Literal["stop", "close", "crash"] = "stop"  # close() follows the stop, comes before it, or never
+    # close() follows the stop, comes before it, or never. "with" leaves the manager's block before the stop.
+    ends_with: Literal["stop", "close", "crash", "with"] = "stop"
     slow_writes: bool = False  # no write completes until the reply's audio has been heard
 
 

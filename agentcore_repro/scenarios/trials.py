@@ -67,20 +67,27 @@ def choose(
 
 def trial_of(row: Mapping[Any, Any], scenarios: Choices = None) -> Trial:
     """What a row of results ran. The `scenarios` that were swept are needed only if it does not carry its own."""
+    if missing := [name for name in ("scenario", "case", "batch_size", "gap_seconds", "seed") if name not in row]:
+        raise UsageError(f"this is no row of a sweep, as it has no {missing[0]}; pick one, as in results.loc[0]")
     if source := row.get("facts", {}).get("scenario"):
         symptom = checked("a symptom", row["facts"]["symptom"], tuple[Kind, ...])
         case_class = checked("a class", row["class"], CaseClass)
         return Trial(
             row["scenario"], row["case"], scenario_in(source), case_class, symptom, int(row["seed"]), is_own=True
         )
-    [bug] = bugs_of([row["scenario"]], scenarios).values()
+    [bug] = bugs_of([row], scenarios).values()
     require_known("case", [row["case"]], bug.cases)
     return _trial(bug, row["case"], row["gap_seconds"], row["batch_size"], int(row["seed"]))
 
 
-def bugs_of(names: Iterable[str], scenarios: Choices = None) -> dict[str, Bug]:
-    """From the `scenarios` that were swept, or else from the catalog."""
-    known, names = BUGS | bugs(scenarios), list(dict.fromkeys(names))
+def bugs_of(rows: Iterable[Mapping[Any, Any]], scenarios: Choices = None) -> dict[str, Bug]:
+    """Return the bugs that rows of results ran. Without the `scenarios` that were swept, one's own have no words."""
+    known, names = BUGS | bugs(scenarios), []
+    for row in rows:
+        names.append(name := row["scenario"])
+        bug = known.get(name) or _own(name, {})
+        if row["case"] not in bug.cases and "scenario" in row.get("facts", {}):
+            known[name] = replace(bug, cases={**bug.cases, row["case"]: Case("", trial_of(row).scenario)})
     require_known("scenario", names, known)
     return {name: known[name] for name in names}
 

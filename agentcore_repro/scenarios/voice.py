@@ -130,10 +130,10 @@ async def _converse(call: Call, dialect: Dialect, agent: Any, player: Player, lo
                 player.stage.settle()
                 look(at)
         has_lasted = not listening.done()
-        if call.ends_with == "close":  # while the call is still up
-            await asyncio.to_thread(player.close_manager)
+        if call.ends_with in ("close", "with"):  # while the call is still up
+            await asyncio.to_thread(Player.close_manager if call.ends_with == "close" else _leave_block, player)
             if missing := look(_end(call)):
-                words = f"after close(), {len(missing)} of the finished turns are not stored"
+                words = f"once the manager is closed, {len(missing)} of the finished turns are not stored"
                 player.report([Difference(Kind.LOST, words)])
         try:
             await agent.stop()
@@ -143,6 +143,13 @@ async def _converse(call: Call, dialect: Dialect, agent: Any, player: Player, lo
     with suppress(asyncio.CancelledError, Exception):
         await listening
     return has_lasted
+
+
+def _leave_block(player: Player) -> None:
+    try:
+        player.manager.__exit__(None, None, None)
+    except Exception as error:
+        player.judge(error)
 
 
 def _moments(call: Call, dialect: Dialect, audio: Any) -> Iterator[tuple[float, list[Any]]]:

@@ -7,13 +7,16 @@ older would otherwise hide the release that broke the same case for everyone.
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import Any
 
 import pandas as pd
 
 from ..scenarios.bugs import CaseClass
 from ..scenarios.catalog import BUGS
-from ..scenarios.rows import DECIDED
+from ..scenarios.differences import Kind
+from ..scenarios.rows import DECIDED, Row
+from ..scenarios.trials import Trial
 from .interpreters import AGENTCORE, STRANDS
 from .pairs import crossed, oldest_first, pair_of
 
@@ -64,6 +67,18 @@ def affected_ranges(results: pd.DataFrame, manager: str = "upstream") -> pd.Data
             unknown = ", ".join(pair for pair in pairs[pairs.index(first) : pairs.index(last)] if pair not in bad)
             rows.append([*series, first, broken_by, last, fixed, fixed_by, unknown])
     return _merge_batch_sizes(rows, ["first_bad", "broken_by", "last_bad", "fixed_in", "fixed_by", "no_verdict"])
+
+
+def blame_total_loss(runs: list[tuple[Trial, Row]]) -> None:
+    """Where a release restores no batched history at all, lost messages at a batch size above 1 are that bug's.
+
+    They are then no symptom of any other, so a row keeps `symptom` only for another kind of difference.
+    """
+    where = itemgetter("agentcore", "strands", "manager")
+    hit = {where(row) for _, row in runs if row["scenario"] == "batched-history" and row["symptom"]}
+    for trial, row in runs:
+        if row["symptom"] and where(row) in hit and row["batch_size"] > 1 and row["scenario"] != "batched-history":
+            row["symptom"] = any(kind in trial.symptom for kind in row["kinds"].split() if kind != Kind.LOST)
 
 
 def own_verdicts(results: pd.DataFrame) -> "pd.Series[str]":

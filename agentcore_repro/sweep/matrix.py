@@ -1,25 +1,28 @@
 """Cases, crossed with SDK releases and with managers."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from tqdm import tqdm
 
 from ..errors import UsageError
 from ..files import writable
 from ..scenarios.managers import import_folder
 from ..scenarios.rows import Row
+from ..scenarios.steps import Scenario
 from ..scenarios.trials import Choice, Choices, Trial, choose, listed, once, trial_of
 from .batches import run_jobs
 from .candidates import prepare
 from .environments import SdkPair
-from .history import boundaries
+from .history import blame_total_loss, boundaries
+from .interpreters import INSTALLED
 from .jobs import TIMEOUT, Job
 from .pairs import crossed, pair_of, sides
+from .progress import progress_of
 from .releases import resolve, resolve_one
 from .results import to_frame, write_results
 
@@ -47,6 +50,7 @@ def sweep(
     seed: int | Iterable[int] = 0,
     *,
     classes: Iterable[str] | None = None,
+    also: Mapping[str, Choices] | None = None,
     cross: bool = False,
     out: str | Path | None = None,
     journal: str | Path | None = None,
@@ -65,6 +69,7 @@ def sweep(
         gaps, batch_sizes: For every scenario that is named. In the whole catalog, for the cases that vary them.
         seed: For the injected faults. With several, each case runs under each.
         classes: Only the cases of these classes.
+        also: Scenarios by manager, to run on each pair beside the others, at their own gaps and batch sizes.
         cross: Where upstream's verdict changes from one pair to the next, run the crossed pairs too, so that
             `boundaries` and `affected_ranges` can name the cause. Those rows have `crossed` set.
         out: A CSV file to write. Until it is written without errors, `OUT.journal` keeps the finished rows.
@@ -72,27 +77,31 @@ def sweep(
         executor: Runs the batches; by default one thread, and so one worker process, for each of `workers`.
         workers: How many batches can run at once; by default the number of cores.
         timeout: Seconds after which a case counts as hung.
-        progress: Whether to show a progress bar on standard error.
+        progress: Whether to show progress on standard error.
     """
     chosen = choose(scenarios, gaps, batch_sizes, seed, classes)
-    names = list(dict.fromkeys(listed(managers))) or DEFAULT_MANAGERS
-    for name in names:
+    plan = [(name, trial) for trial in chosen for name in listed(managers) or DEFAULT_MANAGERS]
+    plan += [(name, trial) for name, some in (also or {}).items() for trial in choose(some, seeds=seed)]
+    for name, _ in plan:
         import_folder(name)  # refuses a mistyped manager before any release is looked up
     pairs = resolve(listed(sdks) or DEFAULT_SDKS)
     own_journal = Path(f"{writable(out)}.journal") if out else None
 
     def run(jobs: list[Job], title: str) -> list[Row]:
-        with tqdm(desc=title, total=len(jobs), unit="case", disable=not progress, delay=0.5, mininterval=1) as bar:
-            return run_jobs(
+        with progress_of(title, len(jobs)) if progress else nullcontext(lambda: None) as count_one:
+            rows = run_jobs(
                 jobs,
                 executor=executor,
                 workers=workers,
                 journal=journal or own_journal,
                 timeout=timeout,
-                on_row=bar.update,
+                on_row=count_one,
             )
+        blame_total_loss([(job.trial, row) for job, row in zip(jobs, rows, strict=True)])
+        return rows
 
-    results = to_frame(run([Job(pair, name, trial) for pair in pairs for trial in chosen for name in names], "sweep"))
+    results = to_frame(run([Job(pair, name, trial) for pair in pairs for name, trial in dict.fromkeys(plan)], "sweep"))
+    _tell_of_failed_imports(results)
     if cross and (jobs := _crossing_jobs(results, pairs, chosen)):
         results = pd.concat([results, to_frame(run(jobs, "crossed pairs"), crossed=True)], ignore_index=True)
     if out and own_journal:
@@ -121,10 +130,34 @@ def trace(case: Choice | Any, sdk: str | None = None, manager: str | None = None
             raise UsageError(f"{case} has several cases; name one, as in {trial.bug}/{trial.case}")
     with ExitStack() as stack:
         where = stack.enter_context(prepare(*targets))[0].sdk if targets else resolve_one(sdk or DEFAULT_SDKS[-1])
-        [played] = run_jobs([Job(where, manager or "upstream", trial, whole=True)])
+        [played] = _whole_rows([Job(where, manager or "upstream", trial, whole=True)])
     if targets:
         played["facts"]["targets"] = targets
-    return played | {"steps": list(map(repr, trial.scenario.steps))}
+    return played
+
+
+def traces(scenarios: Choices, sdk: str, managers: Iterable[str]) -> list[Row]:
+    """As `trace`, for several cases and managers in one process. The rows of a case stand together."""
+    pair = resolve_one(sdk)
+    return _whole_rows([Job(pair, name, trial, whole=True) for trial in choose(once(scenarios)) for name in managers])
+
+
+def _whole_rows(jobs: list[Job]) -> list[Row]:
+    rows = zip(jobs, run_jobs(jobs), strict=True)
+    return [row | {"steps": list(map(repr, job.trial.scenario.steps))} for job, row in rows]
+
+
+def require_valid(managers: Iterable[str], gaps: Iterable[float], batch_sizes: Iterable[int], seed: int) -> None:
+    """Refuse at once what a sweep with these settings would refuse, perhaps only after others that take minutes."""
+    [trial, *_] = choose(Scenario([]), gaps, batch_sizes, seed)
+    run_jobs([Job(INSTALLED, name, trial) for name in listed(managers) if import_folder(name)])
+
+
+def _tell_of_failed_imports(results: pd.DataFrame) -> None:
+    """A table has room only for `incompatible`, and with one's own manager that is most often a mistake in it."""
+    for row in results[results["verdict"] == "incompatible"].drop_duplicates("manager").to_dict("records"):
+        if import_folder(row["manager"]):
+            print(f"{row['manager']} does not import on {pair_of(row)}: {row['detail']}", file=sys.stderr)
 
 
 def environment(sdk: str) -> Path:

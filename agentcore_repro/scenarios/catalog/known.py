@@ -68,6 +68,15 @@ BUGS = (
         is_leak=True,
     ),
     Bug(
+        "batched-history",
+        "With batching, no history is restored at all",
+        {
+            "unbatched": control("One turn, at batch size 1", [Say()]),
+            "one-turn": case("One turn, and no fault of the service", [Say()], batch_size=10),
+        },
+        symptom=(Kind.LOST,),
+    ),
+    Bug(
         "failed-read",
         "A failed read looks like a new session",
         {
@@ -133,8 +142,8 @@ BUGS = (
         "Expired events take the rest with them",
         {
             "none-yet": control("Two days pass, and nothing has expired", _EXPIRING[:-1], count=True),
-            "whole": case("The session's first events expire", _EXPIRING, count=True),
-            "window": case("They expire, with a sliding window", _EXPIRING, count=True, window=6),
+            "window": case("The first events expire, with a sliding window", _EXPIRING, count=True, window=6),
+            "whole": case("The first events expire, and the window holds all", _EXPIRING, count=True),
         },
         symptom=(Kind.LOST,),
     ),
@@ -145,12 +154,12 @@ BUGS = (
             "sliding": control(
                 "A window slides over tool calls", [_LOOKUP, Say(), Restart(), _LOOKUP, Say()], window=6
             ),
-            "blank-reply": case("The model's reply is blank", [Say(reply=""), Say(), Say(), Say()], window=4),
             "failed-write": case(
                 "A write fails, and the agent goes on",
                 [Say(), *during(Errors(500, "CreateEvent"), Say()), Say(), Say(), Say()],
                 window=4,
             ),
+            "blank-reply": case("The model's reply is blank", [Say(reply=""), Say(), Say(), Say()], window=4),
             "truncated-result": promise(
                 "An overflow truncates a tool result; Strands' own managers lose that too",
                 [Say(tools=("long",)), Say(overflow=True)],
@@ -186,7 +195,7 @@ BUGS = (
                 [Say(tools=("remember",)), *[Say()] * 52],
                 window=200,
             ),
-            "5100-events": control("1,700 turns are stored", [Stored(1700)]),
+            "5100-events": control("1,700 turns are stored", [Stored(1700)], is_slow=True),
             "10200-events": case("3,400 turns are stored", [Stored(3400)], is_slow=True),
         },
         symptom=(Kind.LOST,),

@@ -124,6 +124,10 @@ VOICE_TRANSCRIPTS = Bug(
             [replace(_CUT_OFF, ends_with="close")],
             batch_sizes=_SIZES,
         ),
+        "with-block": case(
+            "One turn never finishes, and the manager's with block ends while the call is up",
+            [replace(_CUT_OFF, ends_with="with")],
+        ),
         "async": case("The reply finishes first, in async mode", [_OVERTAKEN], async_mode=True, batch_sizes=_SIZES),
         "reasoning": case("The model reasons between two turns; that may be stored or not", [_THINKING]),
         "state": promise(
