@@ -72,7 +72,7 @@ class SaysOk(Model):
 def request():
     """A new manager and agent on the same session, as a server makes them."""
     config = AgentCoreMemoryConfig(memory_id="memory", actor_id="actor", session_id="session")
-    with AgentCoreMemorySessionManager(config, "us-east-1") as manager:
+    with AgentCoreMemorySessionManager(config, region_name="us-east-1") as manager:
         yield Agent(SaysOk(), session_manager=manager, callback_handler=None)
 
 

@@ -72,7 +72,7 @@ def count(event):
 def request(batch_size):
     """A new manager and agent on the same session, as a server makes them."""
     config = AgentCoreMemoryConfig(memory_id="memory", actor_id="actor", session_id="session", batch_size=batch_size)
-    with AgentCoreMemorySessionManager(config, "us-east-1") as manager:
+    with AgentCoreMemorySessionManager(config, region_name="us-east-1") as manager:
         yield Agent(SaysOk(), session_manager=manager, callback_handler=None)
 
 

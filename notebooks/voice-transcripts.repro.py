@@ -27,6 +27,7 @@ try:
     from strands.bidi.models.model import BidiModel
     from strands.bidi.types import events as bidi_events
 except ModuleNotFoundError:  # before Strands 1.58
+    from strands.experimental.bidi import BidiAgent
     from strands.experimental.bidi.models.model import BidiModel
     from strands.experimental.bidi.types import events as bidi_events
 
@@ -92,7 +93,7 @@ class ScriptedCall(BidiModel):
 @contextmanager
 def voice_agent():
     config = AgentCoreMemoryConfig(memory_id="memory", actor_id="actor", session_id="session")
-    with AgentCoreMemorySessionManager(config, "us-east-1") as manager:
+    with AgentCoreMemorySessionManager(config, region_name="us-east-1") as manager:
         yield BidiAgent(model=ScriptedCall(), session_manager=manager)
 
 

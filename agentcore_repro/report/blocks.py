@@ -59,6 +59,7 @@ class Findings:
     expected: str = ""
     actual: str = ""
     warning: str = ""
+    heading: str = ""  # in the comment, where it follows other findings
 
     def _repr_markdown_(self) -> str:
         facts = {"Affected": self.affected, "Expected": self.expected, "Actual": self.actual}
@@ -69,7 +70,8 @@ class Findings:
         ]
         return "\n\n".join(filter(None, parts))
 
-    markdown = _repr_markdown_
+    def markdown(self) -> str:
+        return f"#### {plain(self.heading)}\n\n{self._repr_markdown_()}" if self.heading else self._repr_markdown_()
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ KEY = (
     "expected. ✗ marks a run in which the agent differs from the same agent never restarted, if only in its state. "
     "The gap is the time before a restart."
 )
-_NO_VERDICT = {"unsupported": "no feature", "incompatible": "no import", "error": "error"}
+_NO_VERDICT = {"unsupported": "not offered", "incompatible": "cannot load", "error": "error"}
 _STORED, _TINT, _INK = "#c3c9cf", "#fde8dc", "#1c2024"
 _CELL_WIDTH, _CELL_HEIGHT = 0.74, 0.36  # inches
 _LABELS = 1.3  # cells' widths for the release and the batch size
@@ -123,7 +123,7 @@ def headline(results: pd.DataFrame) -> str:
 def _draw_heads(axes: Axes, columns: list[tuple[str, float]]) -> dict[tuple[str, float], float]:
     """Label the columns, and return where each begins."""
     axes.text(-_LABELS, -0.15, "SDK\nStrands", va="bottom", fontsize=9, color=plots.GREY)
-    axes.text(-0.12, -0.15, "Batch\nsize", ha="right", va="bottom", fontsize=9, color=plots.GREY, rotation=0)
+    axes.text(-0.12, -0.15, "Batch\nsize", ha="right", va="bottom", fontsize=9, color=plots.GREY)
     left, x = {}, 0.0
     for manager, alike in groupby(columns, lambda column: column[0]):
         own = list(alike)
@@ -148,8 +148,7 @@ def _draw_cell(axes: Axes, x: float, y: float, run: Row, most: int) -> None:
 
     if has_failed:
         box(0, 0.02, 0.98, 0.96, _TINT)
-    weight = "bold" if has_failed else "normal"
-    axes.text(x + 0.04, y + 0.3, _in_figures(run).removeprefix("✓\xa0"), va="center", fontsize=9, weight=weight)
+    axes.text(x + 0.04, y + 0.3, _in_figures(run).removeprefix("✓\xa0"), va="center", fontsize=9.5)
     axes.text(x + 0.96, y + 0.76, f"#{run['number']}", ha="right", va="center", fontsize=8, color=plots.GREY)
     if run["restored"] is not None:
         unit = 0.54 / most
@@ -171,6 +170,12 @@ def _counts(run: Row) -> str:
     return "/".join("-" if count is None else str(count) for count in counts)
 
 
+def _reason(run: Row) -> str:
+    if run["manager"] == "fixed" and run["verdict"] == "incompatible" and not rows.is_supported(pair_of(run)):
+        return "FixedSessionManager needs a later release"
+    return str(run["detail"])
+
+
 def _legend(results: pd.DataFrame, name: str) -> str:
     """Explain the run numbers, and each word that stands for a run with no verdict."""
     sentences = [f"In the notebook, trace({name}.loc[n]) opens run #n."]
@@ -178,6 +183,6 @@ def _legend(results: pd.DataFrame, name: str) -> str:
         sentences.append("A run with no counts did not get to that restore.")
     for verdict, word in _NO_VERDICT.items():
         if len(some := rows.where(results, verdict=verdict)):
-            reasons = "; ".join(some["detail"].unique()[:2])
-            sentences.append(f"“{word.capitalize()}” is a run that could not start ({reasons}).")
+            reasons = dict.fromkeys(map(_reason, some.to_dict("records")))
+            sentences.append(f"“{word.capitalize()}”: {'; '.join(list(reasons)[:2])}.")
     return " ".join(sentences)

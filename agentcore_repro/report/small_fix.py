@@ -112,19 +112,20 @@ def reach(releases: Releases) -> str:
     failing = own[~own["verdict"].isin(["pass", "unsupported"])]
     affected = rows.affected(releases.line)
     is_left = pair_of(affected).isin(rows.pairs(failing))
-    sentences = []
-    if len(cured := affected[~is_left]):
-        named = f"each affected one from {words.release(rows.pairs(cured)[0])} on"
-        is_unbroken = rows.pairs(cured) == rows.pairs(affected)[-len(rows.pairs(cured)) :]
-        where = named if is_unbroken else words.span(cured, releases.line)
-        tried = "" if releases.is_complete else " of those tried"
-        sentences.append(f"It cures the plainest case on {words.count(len(cured), 'release')}{tried}: {where}.")
-    if is_left.any():
-        sentences.append(f"**It does not on {words.span(affected[is_left], releases.line)}.**")
-    if len(others := releases.line.drop(affected.index)):
-        harmed = others[pair_of(others).isin(rows.pairs(failing))]
-        harm = f"It fails on {words.span(harmed, releases.line)}, which the bug spares."
-        sentences.append(harm if len(harmed) else f"It does no harm on the {len(others)} without the bug.")
+    cured, left = affected[~is_left], affected[is_left]
+    others = releases.line.drop(affected.index)
+    harmed = others[pair_of(others).isin(rows.pairs(failing))]
+    which = "every release" if releases.is_complete else "each of those tried"
+    sentences = [f"It was run with the plainest case on {which}."]
+    if len(cured):
+        where = words.span(cured, releases.line)
+        sentences.append(f"It cures {len(cured)} of the {len(affected)} that show the bug: {where}.")
+    if len(left):
+        sentences.append(f"**It does not cure {words.span(left, releases.line)}.**")
+    if len(harmed):
+        sentences.append(f"**It fails on {words.span(harmed, releases.line)}**, where the bug does not show.")
+    elif len(others):
+        sentences.append(f"It does no harm on the other {len(others) if len(others) > 1 else 'one'}.")
     return " ".join(sentences)
 
 

@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from itertools import repeat
 from pathlib import Path
@@ -18,12 +18,13 @@ from ..errors import NUMBER, UsageError, checked
 from ..scenarios.managers import import_folder
 from ..scenarios.rows import Row
 from . import fingerprints
-from .interpreters import Unavailable, Worker
+from .idle import is_in_a_notebook, kept_worker
+from .interpreters import Interpreter, Unavailable, Worker
 from .jobs import TIMEOUT, Job, Timeout
 from .journal import Journal
 from .processes import ProcessGroup, current_group
 
-SMALLEST_SHARE = 8  # fewer cases than this do not pay for loading the SDK once more
+SMALLEST_SHARE = 16  # fewer cases than this do not pay for loading the SDK once more
 
 _Workers = Annotated[int, Field(ge=1), NUMBER]
 
@@ -144,7 +145,7 @@ def run_batch(batch: Batch, line: Line) -> list[Finished]:
     finished = []
     token = current_group.set(line.group)
     try:
-        with batch.jobs[0].sdk.open() as interpreter, Worker(interpreter, batch.folder) as worker:
+        with batch.jobs[0].sdk.open() as interpreter, _worker(interpreter, batch, line) as worker:
             for job in batch.left:
                 finished.append((job, harness, job.run(worker, batch.timeout)))
                 line.news.put(finished[-1])
@@ -153,3 +154,10 @@ def run_batch(batch: Batch, line: Line) -> list[Finished]:
     finally:
         current_group.reset(token)
     return finished
+
+
+def _worker(interpreter: Interpreter, batch: Batch, line: Line) -> AbstractContextManager[Worker]:
+    """A user's own manager always gets a new worker, since they may have edited it."""
+    if is_in_a_notebook() and interpreter.is_constant and not batch.folder:
+        return kept_worker(interpreter, batch.harness, line.group)
+    return Worker(interpreter, batch.folder)

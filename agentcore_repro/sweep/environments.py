@@ -49,7 +49,7 @@ class SdkPair:
     def open(self) -> Iterator[Interpreter]:
         try:
             if self.keep or _python_of(self._name).exists():
-                yield Interpreter(self.build())
+                yield Interpreter(self.build(), is_constant=True)
             else:
                 with scratch_environment("pair") as python:
                     self._install(python)

@@ -47,6 +47,7 @@ class Unavailable(Exception):
 class Interpreter:
     python: Path = Path(sys.executable)
     isolated: bool = True  # from the user's PYTHONPATH and other PYTHON* settings
+    is_constant: bool = False  # what is installed there stays, and stays as it is
 
     def versions(self) -> dict[str, str]:
         return {"agentcore": "", "strands": ""}
@@ -92,6 +93,10 @@ class Worker(ExitStack):
         self.versions: dict[str, str] = {}
         self._interpreter, self._folder = interpreter, folder
         self._running: tuple[Process, IO[bytes]] | None = None
+
+    @property
+    def process(self) -> Process | None:
+        return self._running[0] if self._running else None
 
     def call(self, function: str, timeout: float, **arguments: Any) -> Any:
         if self._running is None:

@@ -24,11 +24,16 @@ class ProcessGroup:
         self.lock = threading.Lock()
 
     def adopt(self, process: Process) -> None:
-        """Take in a process that another library has started."""
+        """Take in a process that was started elsewhere."""
         with self.lock:
             self.members.add(process)
             if self.ended:
                 kill(process)
+
+    def release(self, process: Process) -> None:
+        """Let a process outlive the group."""
+        with self.lock:
+            self.members.discard(process)
 
     def end(self) -> None:
         """Kill every member, and let no new one start."""
@@ -57,7 +62,7 @@ def child(command: Sequence[str | Path], **options: Any) -> Iterator[Process]:
             yield process
         finally:
             with group.lock:
-                group.members.remove(process)
+                group.members.discard(process)
                 kill(process)
 
 
