@@ -42,7 +42,8 @@ class UnfilteredSessionManager(AgentCoreMemorySessionManager):
         """Read the session once, and answer the SDK's own reads of it from that."""
         where = {name: getattr(self.config, name) for name in ("memory_id", "actor_id", "session_id")}
 
-        def list_read_events(event_metadata: Any = (), max_results: int = 100, **asked: Any) -> list[Any]:
+        def list_read_events(*ids: str, event_metadata: Any = (), max_results: int = 100, **asked: Any) -> list[Any]:
+            asked.update(zip(where, ids, strict=False))
             if asked != where:  # the actor ids under which releases before 1.3.0 kept their state
                 return list_events(**asked, max_results=max_results)
             wanted = {rule["left"]["metadataKey"]: rule["right"]["metadataValue"] for rule in event_metadata}

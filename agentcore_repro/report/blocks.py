@@ -46,6 +46,11 @@ def as_text(html: str) -> str:
     return f'<div class="{_NO_MATHS}">{html}</div>'
 
 
+def _breakable(text: str) -> str:
+    """Escape text, and let a line break between the words of a long identifier, which could push a table off a page."""
+    return re.sub(r"\w{19,}", lambda name: re.sub(r"(?<=[a-z])(?=[_A-Z])", "<wbr>", name[0]), escape(text))
+
+
 def _fence(text: str, least: int) -> str:
     return "`" * max([least, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
 
@@ -87,7 +92,7 @@ class Table:
         if self.frame.empty:
             return f"<p>{escape(self.caption)}</p>"
         names, *lines = self._text()
-        head = "".join(f'<th style="{_LEFT}">{escape(name)}</th>' for name in names)
+        head = "".join(f'<th style="{_LEFT}">{_breakable(name)}</th>' for name in names)
         body = "".join(f"<tr>{''.join(map(self._cell, names, line))}</tr>" for line in lines)
         table = f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
         return as_text(_captioned(table, self.caption, self.folded))
@@ -105,7 +110,7 @@ class Table:
     def _cell(self, name: str, text: str) -> str:
         """On a phone a line becomes a card, in which the label stands for the column's head."""
         style = _LEFT + (_MARKED if self.is_bad(text) else "") + ("white-space: nowrap;" if len(text) <= _SHORT else "")
-        return f'<td data-label="{escape(name)}" style="{style}">{escape(text)}</td>'
+        return f'<td data-label="{escape(name)}" style="{style}">{_breakable(text)}</td>'
 
 
 @dataclass(frozen=True)

@@ -140,7 +140,7 @@ def _draw_cell(axes: Axes, x: float, y: float, run: Row, most: int) -> None:
     """Draw the counts over a bullet chart of them, whose full width stands for `most` messages."""
     has_failed = run["verdict"] == "fail"
     if run["verdict"] not in DECIDED:
-        axes.text(x + 0.05, y + 0.5, _in_figures(run), va="center", fontsize=8.5, color=plots.GREY)
+        axes.text(x + 0.05, y + 0.5, _in_figures(run), va="center", fontsize=7.5, color=plots.GREY)
         return
 
     def box(left: float, top: float, width: float, height: float, colour: str) -> None:
@@ -149,9 +149,9 @@ def _draw_cell(axes: Axes, x: float, y: float, run: Row, most: int) -> None:
     if has_failed:
         box(0, 0.02, 0.98, 0.96, _TINT)
     axes.text(x + 0.04, y + 0.3, _in_figures(run).removeprefix("✓\xa0"), va="center", fontsize=9.5)
-    axes.text(x + 0.96, y + 0.76, f"#{run['number']}", ha="right", va="center", fontsize=8, color=plots.GREY)
+    axes.text(x + 0.96, y + 0.76, f"#{run['number']}", ha="right", va="center", fontsize=7.5, color=plots.GREY)
     if run["restored"] is not None:
-        unit = 0.54 / most
+        unit = 0.5 / most
         box(0.05, 0.58, run["unfiltered"] * unit, 0.32, _STORED)
         box(0.05, 0.65, run["restored"] * unit, 0.18, plots.RED if has_failed else plots.BLUE)
         if run["expected"] is not None:

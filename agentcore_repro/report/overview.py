@@ -10,8 +10,8 @@ from ..scenarios.bugs import Bug, CaseClass
 from ..scenarios.catalog.harm import HARMS, Harm
 from ..scenarios.managers import settings_of
 from ..scenarios.trials import Choices
-from . import handover, rows, tables, words
-from .blocks import Findings, Table, code, plain
+from . import handover, plots, rows, tables, words
+from .blocks import Findings, Plot, Table, code, plain
 from .releases import Releases
 
 
@@ -69,6 +69,13 @@ def faults(releases: Releases, unbatched: pd.DataFrame, scenarios: Choices = Non
         "the one tried, and is named only if the case passes at 1. A limit is what the SDK documents or fails loudly."
     )
     return Table(pd.DataFrame(lines), caption)
+
+
+def picture(releases: Releases, scenarios: Choices = None) -> Plot:
+    """Plot each fault along the releases, in the order of `faults`."""
+    names = [name for name, _ in _by_harm(rows.bugs(releases.line, scenarios))]
+    line = releases.line.sort_values("scenario", key=lambda column: column.map(names.index), kind="stable")
+    return plots.grid(line, line["scenario"])
 
 
 def every_case(newest: pd.DataFrame, scenarios: Choices = None) -> Table:

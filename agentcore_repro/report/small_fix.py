@@ -109,17 +109,20 @@ def reach(releases: Releases) -> str:
     """Say in Markdown on which of the releases that were run the small fix cures its bug, and whether it does harm."""
     [bug] = releases.line["scenario"].unique()
     own = rows.where(releases.small_fixes, manager=SMALL_FIXES[bug])
-    failing = own[~own["verdict"].isin(["pass", "unsupported"])]
+    failing = rows.pairs(own[~own["verdict"].isin(["pass", "unsupported"])])
     affected = rows.affected(releases.line)
-    is_left = pair_of(affected).isin(rows.pairs(failing))
-    cured, left = affected[~is_left], affected[is_left]
+    curing = set(rows.pairs(rows.where(own, scenario=bug, verdict="pass"))) - set(failing)
+    is_cured = pair_of(affected).isin(curing)
+    cured, left = affected[is_cured], affected[~is_cured]
     others = releases.line.drop(affected.index)
-    harmed = others[pair_of(others).isin(rows.pairs(failing))]
+    harmed = rows.where(others, pair=failing)
     which = "every release" if releases.is_complete else "each of those tried"
-    sentences = [f"It was run with the plainest case on {which}."]
+    sentences = [f"It was run on {which}, with the plainest case and with an ordinary turn."]
     if len(cured):
         where = words.span(cured, releases.line)
-        sentences.append(f"It cures {len(cured)} of the {len(affected)} that show the bug: {where}.")
+        sentences.append(
+            f"Of the pairs of releases that show the bug it cures {len(cured)} of {len(affected)}: {where}."
+        )
     if len(left):
         sentences.append(f"**It does not cure {words.span(left, releases.line)}.**")
     if len(harmed):

@@ -19,6 +19,7 @@ from .differences import (
     short,
     tool_ids,
 )
+from .model import REDACTED
 from .overrides import encrypted
 from .steps import Scenario
 
@@ -207,9 +208,10 @@ def context_is_not_in_the_transcript(end: Ending) -> Found:
 def nothing_gets_past_a_subclass_that_encrypts(end: Ending) -> Found:
     if end.scenario.subclass != "encrypts":
         return
-    prompts = [block.get("text") for message in end.said if message["role"] == "user" for block in message["content"]]
-    # A cipher may leave digits and marks as they are.
-    if any(stored.holds(end.events, text) for text in prompts if text and text not in encrypted(text)):
+    texts = [block.get("text") for message in end.said if message["role"] == "user" for block in message["content"]]
+    # A guardrail's placeholder is no prompt, and a cipher may leave digits and marks as they are.
+    prompts = [text for text in texts if text and text != REDACTED and text not in encrypted(text)]
+    if any(stored.holds(end.events, text) for text in prompts):
         yield Difference(Kind.LEAK, "a prompt was stored without passing the subclass that encrypts")
 
 

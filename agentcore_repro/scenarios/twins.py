@@ -29,7 +29,7 @@ class Twins:
         for position, message in enumerate(now.messages, now.removed):
             if message not in self.said[position]:
                 self.said[position].append(message)
-        self.is_rearranged |= self.has_blank_reply() or UNSTORABLE in repr(now.messages[-1:])
+        self.is_rearranged |= self.has_blank_reply() or _has_unstorable(now.messages[-1:])
 
     def hear(self, messages: list[Json], state: Json) -> None:
         """Let the twin go on from a voice call, which another kind of agent has taken."""
@@ -74,8 +74,12 @@ class Twins:
 
     def has_met_unstorable(self, since: int) -> bool:
         """Whether the turn that began at this place in `seen` said what cannot be stored, or came with it put back."""
-        is_put_back = self.is_rewound and UNSTORABLE in repr(self.seen[since - 1].messages)
-        return is_put_back or any(UNSTORABLE in repr(each.messages[-1:]) for each in self.seen[since:])
+        is_put_back = self.is_rewound and _has_unstorable(self.seen[since - 1].messages)
+        return is_put_back or any(_has_unstorable(each.messages[-1:]) for each in self.seen[since:])
 
     def has_blank_reply(self) -> bool:
         return any(map(differences.is_blank, self.twin.messages))
+
+
+def _has_unstorable(messages: list[Json]) -> bool:
+    return any(UNSTORABLE in word for message in messages for word in differences.words(message))

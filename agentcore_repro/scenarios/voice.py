@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from textwrap import shorten
 from typing import Any
 
 from . import agents, checks, differences, stored
@@ -124,7 +125,9 @@ async def _converse(call: Call, dialect: Dialect, agent: Any, player: Player, lo
             await asyncio.wait([dealt_with, listening], return_when=asyncio.FIRST_COMPLETED)
             dealt_with.cancel()
             if listening.done():
-                player.report([Difference(Kind.RAISED, f"the call ended early with {listening.exception()!r:.160}")])
+                error = listening.exception()
+                words = f"the call ended early with {type(error).__name__}: {shorten(str(error), 90)}"
+                player.report([Difference(Kind.RAISED, words)])
                 break
             if not call.slow_writes and not player.scenario.async_mode:
                 player.stage.settle()
@@ -133,7 +136,7 @@ async def _converse(call: Call, dialect: Dialect, agent: Any, player: Player, lo
         if call.ends_with in ("close", "with"):  # while the call is still up
             await asyncio.to_thread(Player.close_manager if call.ends_with == "close" else _leave_block, player)
             if missing := look(_end(call)):
-                words = f"once the manager is closed, {len(missing)} of the finished turns are not stored"
+                words = f"once the manager is closed, the store lacks {len(missing)} of the finished turns"
                 player.report([Difference(Kind.LOST, words)])
         try:
             await agent.stop()

@@ -4,11 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
+from matplotlib.figure import Figure
 
 from agentcore_repro import report
 from agentcore_repro.errors import UsageError
@@ -61,6 +63,23 @@ def test_a_row_from_a_file_leads_to_its_run_and_to_a_page(tmp_path):
     assert "Audit timeline" in page and "&lt;b&gt;73" in page and "<b>" not in page and "<i>" not in page
 
 
+def test_a_page_shows_a_figure_and_refuses_what_it_cannot_show(tmp_path):
+    report.save_page(tmp_path / "page.html", "Mine", Figure())
+    assert "data:image/png" in (tmp_path / "page.html").read_text()
+    with pytest.raises(UsageError, match="cannot show a NoneType"):
+        report.save_page(tmp_path / "other.html", "Mine", None)
+
+
+@pytest.mark.parametrize(
+    ("managers", "gaps", "message"),
+    [(["upstrem"], [0], "unknown manager"), (["mine:Mien"], [0], "no class 'Mien'"), (["fixed"], [-1], "a gap")],
+)
+def test_a_notebooks_settings_are_refused_before_any_release_is_installed(managers, gaps, message, mine):
+    mine(keeps=True)
+    with pytest.raises(UsageError, match=message):
+        report.require_valid(managers, gaps, [1], 0)
+
+
 def test_a_row_of_verify_leads_to_the_candidates_run(mine):
     mine(keeps=False)
     run = trace(verify("mine:Mine", "clocks/behind").table.iloc[0])
@@ -85,7 +104,7 @@ def test_a_rows_scenario_is_never_run_as_code(source, tmp_path, monkeypatch):
 
 
 def test_an_outcome_reads_as_a_few_lines():
-    assert repr(play(MISSED, "fixed")).splitlines()[1:] == ["messages: 2 restored, 2 stored"]
+    assert repr(play(MISSED, "fixed")).splitlines()[1:] == ["messages at the last restore: 2 restored, 2 stored"]
     first, second, *_ = repr(play(MISSED, "upstream")).splitlines()
     assert first.startswith("fail") and "0 messages, expected 2" in second
 
@@ -120,11 +139,13 @@ def test_finished_rows_outlive_the_kernel_but_not_an_edit(mine):
         ("trace('interrupt')", "lost-history/interrupt or stale-state/interrupt"),
         ("play([Say()], 'fixed')", "the scenario cannot be"),
         ("Misses(on='agnet')", "on must be one of"),
+        (f"sweep('clocks', '{SDK}', type('InACell', (), {{}}))", "InACell"),
+        ("trace(Series({'upstream': 0, 'fixed': 2}))", "this is no row of a sweep"),
     ],
 )
 def test_a_mistake_is_one_line(call, message, mine):
     mine(keeps=True)
-    shell = InteractiveShell(user_ns={"sweep": sweep, "trace": trace, "play": play, "Say": Say, "Misses": Misses})
+    shell = InteractiveShell(user_ns={each.__name__: each for each in (sweep, trace, play, Say, Misses, pd.Series)})
     with capture_output() as output:
         shell.run_cell(call)
     [line] = output.stdout.splitlines()

@@ -1,6 +1,7 @@
 """What the pages say about rows that are made up here, so that every odd run can be tried quickly."""
 
 import re
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -8,10 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from nbconvert.filters import markdown2html_mistune
 
+from agentcore_repro.errors import UsageError
 from agentcore_repro.report import atlas, cost, findings_of, overview, plots, require_sound, rows, tables, words
 from agentcore_repro.report import verification as verify_report
+from agentcore_repro.report.counts import count_table
 from agentcore_repro.report.handover import Unsound
 from agentcore_repro.report.releases import Releases
+from agentcore_repro.report.small_fix import reach
 from agentcore_repro.scenarios import Bug, Case, Say, Scenario
 from agentcore_repro.scenarios.rows import new_row
 from agentcore_repro.scenarios.trials import choose
@@ -61,7 +65,7 @@ def test_with_no_failure_no_page_claims_one(verdict, manager, said):
     results = made_up(lambda *_: verdict, managers=[manager], pairs=[NEW])
     for page in every_finding(results):
         assert f"{words.manager(manager)} {said}" in page and not re.search("Actual|fails|shows", page)
-    for table in (tables.with_counts(results), tables.cases(results), tables.cases(results, cell=tables.kinds)):
+    for table in (count_table(results), tables.cases(results), tables.cases(results, cell=tables.kinds)):
         assert "✗" not in table._repr_html_()
     assert rows.example(results) is None
 
@@ -74,8 +78,8 @@ def test_a_release_is_affected_only_where_the_bugs_own_symptom_shows():
     results = made_up(upstream_only(verdict_of), "voice-transcripts")
     findings = findings_of(results)
     assert findings.affected == "of those tried, bedrock-agentcore 1.24.0 with Strands 1.58.0."
-    assert f"It fails 12 more runs in other ways, on {words.release(MIDDLE)}." in text(findings)
-    assert re.search("12 that need a feature that the release lacks, .* 1.9.0 with", text(findings))
+    assert f"It fails 14 more runs in other ways, on {words.release(MIDDLE)}." in text(findings)
+    assert re.search("14 that need a feature that the release lacks, .* 1.9.0 with", text(findings))
     assert set(atlas.ranges(along(results)).frame["Releases"]) == {f"{words.release(NEW)} and later"}
 
 
@@ -92,7 +96,9 @@ def test_each_symptom_is_named_with_its_own_batch_sizes():
         return "fail" if is_bad and pair != NEW else "pass"
 
     page = text(findings_of(made_up(upstream_only(verdict_of), "stale-state")))
-    assert f"next request): on {words.release(OLD)} and 1.20.0 with Strands 1.45.0, at batch size 10.\n" in page
+    assert (
+        f"next request): on {words.release(OLD)} and 1.20.0 with Strands 1.45.0, at batch size 10 but not 1.\n" in page
+    )
     assert f"come back): on {words.release(OLD)}.\n" in page and "sliding window" not in page
     assert f"passes every run that counts on {words.release(NEW)}" in page
 
@@ -128,10 +134,43 @@ def test_a_range_names_the_package_that_moved_it():
 
 
 def test_a_range_claims_no_release_that_did_not_show_the_fault():
-    assert dated({"1.1/2": "fail", "1.2/2": "otherwise", "1.3/2": "fail"}).in_brief.endswith("1 release between)")
+    assert dated({"1.1/2": "fail", "1.2/2": "otherwise", "1.3/2": "fail"}).in_brief.endswith(
+        "(not shown on 1.2 with Strands 2)"
+    )
     sample = str(dated({"1.1/2": "fail", "1.3/2": "fail", "1.9/2": "pass"}, is_complete=False))
     assert "of those tried" in sample and not re.search("later| to |Fixed in|all 3", sample)
     assert dated({"1.1/2": "pass"}, is_complete=False).in_brief == "none of those tried"
+
+
+def test_a_small_fix_is_said_to_cure_only_where_it_did():
+    releases = dated({"1.1/2": "pass", "1.2/2": "fail", "1.3/2": "fail"}).of(batch_size=10)
+
+    def said(*verdicts):
+        return reach(
+            replace(releases, small_fixes=made_up_fix(dict(zip(rows.pairs(releases.line), verdicts, strict=True))))
+        )
+
+    def made_up_fix(verdicts):
+        return made_up(lambda _, pair, trial: verdicts[pair], "stale-state/counter", ["fix-stale-state"], verdicts)
+
+    assert re.search("cures 2 of 2: .* no harm on the other one", said("pass", "pass", "pass"))
+    assert re.search("cures 1 of 2: .*does not cure bedrock-agentcore 1.2 ", said("pass", "fail", "pass"))
+    assert "cures" not in said("pass", "unsupported", "unsupported")
+    assert "It fails on bedrock-agentcore 1.1 " in said("incompatible", "pass", "pass")
+
+
+def test_the_overview_puts_the_most_harmful_first():
+    results = made_up(lambda *_: "fail", ["clocks", "stale-state", "batched-history"], ["upstream"])
+    table = overview.faults(along(results), results.head(0)).frame
+    assert [fault.rpartition("(")[2] for fault in table["Fault"]] == ["batched-history)", "stale-state)", "clocks)"]
+    assert table["What is lost"].all() and table["Method at fault"].all()
+
+
+def test_a_typical_row_has_what_was_asked_for():
+    results = made_up(lambda manager, *_: "fail" if manager == "fixed" else "pass")
+    assert rows.typical(results, verdict="fail")["manager"] == "fixed"
+    with pytest.raises(UsageError, match="no row has"):
+        rows.typical(results, verdict="fail", manager="upstream")
 
 
 def test_the_overview_names_a_batch_size_only_where_it_takes_one():

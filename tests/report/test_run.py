@@ -22,10 +22,11 @@ SHIPPED = sorted(path.stem for path in (CHECKOUT / "notebooks").glob("*.ipynb"))
 
 
 @pytest.mark.index
-def test_a_bugs_report_stands_alone(tmp_path):
+def test_a_bugs_report_stands_alone(tmp_path, capsys):
     options = ["-p", "sdks", "1.24.1/1.58.1", "-p", "managers", "upstream,fixed", "-p", "gaps", "0"]
-    options += ["-p", "batch_sizes", "10", "-p", "seed", "0"]
+    options += ["-p", "batch_sizes", "10", "-p", "seed", "0", "-p", "quick", "False"]
     assert main(["run", "stale-state", *options, "--out", str(tmp_path / "out")]) == 0
+    assert re.search("SDK's manager +10/10/4 +fail.*small fix +4/10/4 +pass.*Page: ", capsys.readouterr().out, re.S)
     files = {path.name.removeprefix("stale-state."): path for path in (tmp_path / "out").iterdir()}
     assert files.keys() == {"html", "csv", "md", "png", "repro.py"}
     page, comment, script = (files[suffix].read_text() for suffix in ("html", "md", "repro.py"))
@@ -33,6 +34,7 @@ def test_a_bugs_report_stands_alone(tmp_path):
     for text in (page, comment):
         assert re.search("What breaks.*Which releases.*of those tried.*The cause.*smallest fix.*How to see", text, re.S)
         assert "cures 4 of the 4 cases" in text and "breaks none of" in text and "NewestStateSessionManager" in text
+        assert "make reproduce" in text and " kB, where the SDK takes " in text
         assert text.count("<summary>stale-state.repro.py") == 1
         assert str(Path.home()) not in text and str(CHECKOUT) not in text and "redaction" not in text
     assert script in comment and shlex.join(["agentcore-repro", "run", "stale-state", *options]) in comment
@@ -43,7 +45,7 @@ def test_a_bugs_report_stands_alone(tmp_path):
     [source] = environment("1.24.1/1.58.1").parents[1].glob("**/integrations/strands/session_manager.py")
     assert "agent_data = " in source.read_text().splitlines()[line - 1]
     counts = read_results(files["csv"]).query("used_in == 'counts'")
-    assert dict(zip(counts["manager"], counts["restored"], strict=True)) == {"upstream": 8, "fixed": 6}
+    assert dict(zip(counts["manager"], counts["restored"], strict=True)) == {"upstream": 10, "fixed": 4}
 
 
 @pytest.mark.index
@@ -106,7 +108,7 @@ def test_a_failed_notebook_is_kept_and_spares_the_earlier_report(add_notebook, c
 
 def test_the_notebooks_of_a_run_share_a_journal(add_notebook):
     note = "import os\nprint(os.environ['AGENTCORE_REPRO_JOURNAL'], file=open('seen', 'a'), flush=True)"
-    add_notebook("first", "", note)
+    add_notebook("first", "", note, first=True)
     add_notebook("second", "", note, "from agentcore_repro.errors import UsageError\nraise UsageError('no such')")
     assert main(["run"]) == 2
     first, second = Path("seen").read_text().splitlines()
@@ -116,7 +118,7 @@ def test_the_notebooks_of_a_run_share_a_journal(add_notebook):
 
 def test_ctrl_c_ends_the_whole_run(add_notebook):
     add_notebook("a", "", "import os, time\nprint(os.getpid(), file=open('pid', 'w'), flush=True)\ntime.sleep(60)")
-    add_notebook("b", "", "1")
+    add_notebook("b", "", "import time\ntime.sleep(60)")
     script = (
         "import pathlib, sys; from agentcore_repro import cli; from agentcore_repro.report import notebooks\n"
         "notebooks.FOLDER = pathlib.Path('notebooks'); sys.exit(cli.main(['run']))"
@@ -180,3 +182,5 @@ def test_the_readme_gives_the_releases_that_the_reports_found():
     for releases, status, report in table:
         verdict = "**Not fixed**" if status == "Open" else f"**{status.replace('in ', 'in bedrock-agentcore ')}.**"
         assert f"It shows on {releases}. {verdict}" in (CHECKOUT / report).read_text()
+        assert releases in (CHECKOUT / "reports/overview.html").read_text()
+        assert releases in (CHECKOUT / "reports/atlas.html").read_text()

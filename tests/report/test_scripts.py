@@ -37,7 +37,7 @@ def run(name, folder, *arguments):
 def test_a_script_fails_on_its_bug_and_passes_with_a_fix(name, tmp_path):
     script = notebooks.FOLDER / f"{name}.repro.py"
     alone = run(name, tmp_path, script)
-    assert alone.returncode == 1 and f"AssertionError: {SYMPTOMS[name]}" in alone.stderr
+    assert alone.returncode == 3 and f"The bug shows: {SYMPTOMS[name]}" in alone.stderr
 
     module, _, small_fix = MANAGERS[f"fix-{name}"].partition(":")
     shutil.copy(PACKAGE / "fixes" / f"{module.rpartition('.')[2]}.py", tmp_path / "pasted.py")
@@ -45,6 +45,15 @@ def test_a_script_fails_on_its_bug_and_passes_with_a_fix(name, tmp_path):
     for manager in (f"pasted:{small_fix}", MANAGERS["fixed"]):
         mended = run(name, tmp_path, "-c", MENDED, script, manager)
         assert mended.returncode == 0, mended.stderr
+
+
+@pytest.mark.index
+@pytest.mark.parametrize(
+    ("name", "sdk"), [("lost-history", "1.4.4"), ("stale-state", "1.4.4"), ("voice-transcripts", "1.24.0/1.57.1")]
+)
+def test_a_script_shows_its_bug_on_an_early_release(name, sdk):
+    ran = subprocess.run([environment(sdk), notebooks.FOLDER / f"{name}.repro.py"], capture_output=True, text=True)
+    assert ran.returncode == 3, ran.stderr
 
 
 def test_the_lost_history_script_fails_a_patch_that_reads_only_the_newest_page():

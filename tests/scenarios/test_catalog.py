@@ -1,16 +1,19 @@
 import pytest
+from bedrock_agentcore.memory.integrations.strands.bedrock_converter import AgentCoreMemoryConverter
+from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
 
 from agentcore_repro.cli import main
 from agentcore_repro.errors import UsageError
 from agentcore_repro.fake import Misses
 from agentcore_repro.scenarios import CaseClass, Heal, Say, Scenario, Wait, play
 from agentcore_repro.scenarios.catalog import BUGS
+from agentcore_repro.scenarios.catalog.harm import HARMS
 from agentcore_repro.scenarios.runner import run_trial
 from agentcore_repro.scenarios.source import as_python
 from agentcore_repro.scenarios.trials import choose
 
 TRIALS = choose(gaps=150, batch_sizes=[1, 10])
-FIXED_UPSTREAM = ("stale-state",)  # tests/sweep holds it to the releases that have it
+FIXED_UPSTREAM = ("stale-state", "batched-history")  # tests/sweep holds them to the releases that have them
 
 
 def label(trial):
@@ -36,6 +39,20 @@ def test_upstream_passes_each_control_and_shows_each_other_cases_own_symptom(tri
 
 def test_every_scenario_has_a_control():
     assert all(CaseClass.CONTROL in {case.case_class for case in bug.cases.values()} for bug in BUGS.values())
+
+
+def test_every_fault_is_ranked_and_names_methods_that_the_sdk_has():
+    assert set(HARMS) == {name for name, bug in BUGS.items() if bug.plainest}
+    methods = {*dir(AgentCoreMemorySessionManager), *dir(AgentCoreMemoryConverter)}
+    assert {method for harm in HARMS.values() for method in harm.methods} <= methods
+
+
+@pytest.mark.parametrize(
+    "case", [name for name, case in BUGS["failed-read"].cases.items() if name.startswith("status")]
+)
+def test_the_lost_history_fix_cures_a_failed_read(case):
+    verdicts = [run(f"failed-read/{case}", manager)["verdict"] for manager in ("upstream", "fix-lost-history")]
+    assert verdicts == ["fail", "pass"]
 
 
 @pytest.mark.parametrize(

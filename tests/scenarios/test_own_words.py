@@ -73,3 +73,8 @@ def test_a_run_that_never_gets_to_its_last_restore_has_no_counts():
 
     outcome = play(Scenario([Say(), Restart(), Say()]), refuses_the_third)
     assert outcome.differences and (outcome.restored, outcome.unfiltered, outcome.expected) == (None, None, None)
+
+
+def test_a_guardrails_placeholder_is_not_taken_for_a_prompt_that_was_not_encrypted():
+    scenario = Scenario([Say(redact=True), Say(tools=("lookup",), redact=True)], subclass="encrypts")
+    assert play(scenario, "fixed").differences == []

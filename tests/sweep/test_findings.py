@@ -110,6 +110,14 @@ def test_a_release_that_cannot_express_a_case_or_lacks_its_symptom_is_not_affect
     assert "unexpected" not in results["kinds"][1]
 
 
+def test_a_total_loss_with_batching_is_a_bug_of_its_own():
+    chosen = ["batched-history/one-turn", "retried-writes"]
+    results = sweep(chosen, ["1.4.3", "1.4.4", "1.4.7"], "upstream", batch_sizes=10, classes="defect", progress=False)
+    assert results.query("scenario == 'batched-history'")["symptom"].tolist() == [False, True, False]
+    others = results.query("scenario != 'batched-history' and agentcore == '1.4.4'")
+    assert others["kinds"].str.contains("lost").all() and not others["symptom"].any()
+
+
 @pytest.mark.parametrize(
     ("bug", "cases", "oldest"),
     [
