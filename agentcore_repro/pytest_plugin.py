@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 @pytest.fixture
-def fake_memory() -> Iterator["FakeMemory"]:
+def fake_memory() -> Iterator[FakeMemory]:
     """An empty fake AgentCore Memory that catches every AgentCore client for the length of the test."""
     from .fake import FakeMemory
 

@@ -5,14 +5,14 @@ Times reading the file and auditing it, without the interpreter's start, which w
 
 import json
 import time
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 from agentcore_repro.audit import audit, read_file
 
-START = datetime(2026, 1, 1, tzinfo=timezone.utc)
+START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def event(number: int) -> dict[str, object]:

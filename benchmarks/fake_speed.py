@@ -13,7 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from functools import partial
 from http.client import HTTPConnection
 from importlib.metadata import version
@@ -39,7 +39,7 @@ def create(client: Any, session: str = "writes") -> object:
         memoryId=MEMORY_ID,
         actorId="actor",
         sessionId=session,
-        eventTimestamp=datetime.now(timezone.utc),
+        eventTimestamp=datetime.now(UTC),
         payload=[{"conversational": {"role": "USER", "content": {"text": "A message of a usual length. " * 7}}}],
         metadata={"topic": {"stringValue": "speed"}},
     )

@@ -15,6 +15,7 @@ import sys
 import tarfile
 import threading
 import time
+import tomllib
 import warnings
 from collections import Counter
 from importlib import import_module
@@ -23,7 +24,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
-import tomllib
 from mutants import Mutant, mutants
 
 from agentcore_repro.fake.environment import without_aws

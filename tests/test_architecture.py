@@ -15,7 +15,7 @@ LAYERS = [
     {"audit", "live", "sweep"},
     {"scenarios", "pytest_plugin"},
     {"access", "files", "pacing"},
-    {"errors", "lazy"},
+    {"errors"},
     {"fake", "fixes", "manager"},
 ]
 MANAGER_LAYERS = [

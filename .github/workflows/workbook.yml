@@ -14,16 +14,11 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    strategy:
-      matrix:
-        python: ["3.11", "3.13"]
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
-          python-version: | # the last is the default
-            3.10
-            ${{ matrix.python }}
+          python-version-file: .python-version
       - run: .ci/run
 
   # On every release, and so on whatever came out in the last week.
@@ -34,7 +29,7 @@ jobs:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
       - run: make reports ARGS="--out build/reports"
       - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -102,7 +102,7 @@ def saved_in(data: Json) -> Saved:
 
 def date_in(record: StateRecord, key: str = "created_at", data: Json | None = None) -> datetime:
     text = (data or record.note).get(key)
-    return datetime.fromisoformat(text).astimezone(timezone.utc) if text else record.event["eventTimestamp"]
+    return datetime.fromisoformat(text).astimezone(UTC) if text else record.event["eventTimestamp"]
 
 
 def _snapshot(record: StateRecord, data: Json) -> Snapshot:

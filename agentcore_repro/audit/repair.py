@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from ..errors import UsageError
@@ -85,7 +85,7 @@ def _change(log: Log, agent_id: str, lost: Json, number: int) -> Change:
     current = Restore(log.scan, agent_id).snapshot or {}
     values = {key: lost[key] for key in changed_keys(current["state"], current["state"] | lost)}
     snapshot = {key: current[key] for key in _SNAPSHOT if key in current}
-    updated = max(datetime.now(timezone.utc), log.agents[agent_id][-1].updated)  # this host's clock may be behind
+    updated = max(datetime.now(UTC), log.agents[agent_id][-1].updated)  # this host's clock may be behind
     snapshot |= {"state": current["state"] | values, "updated_at": updated.isoformat(), REPAIR: 1}
     newest = log.events[0]
     event = {

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import boto3
 from pydantic import Field
@@ -22,9 +22,6 @@ RATE = ACCOUNT_QUOTAS["ListEvents"] / 2  # requests a second; production needs t
 
 _Workers = Annotated[int, Field(ge=1, le=64), NUMBER]
 _Rate = Annotated[float, Field(ge=1, le=ACCOUNT_QUOTAS["ListEvents"]), NUMBER]
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Service:
@@ -66,7 +63,7 @@ class Service:
         with access.explained(self._memory_id, self._region):
             self._client.create_event(**where, **event)
 
-    def side_by_side(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def side_by_side[Item, Result](self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """In order. Only a few are done ahead of the caller, so memory does not grow with their number."""
         pool = ThreadPoolExecutor(self.workers)
         started: deque[Future[Result]] = deque()

@@ -6,12 +6,11 @@ import sys
 from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from pydantic import AfterValidator, BeforeValidator, TypeAdapter, ValidationError
-from typing_extensions import NotRequired, TypedDict
 
 from ..errors import UsageError
 from ..manager.format.messages import Json
@@ -82,7 +81,7 @@ def _parse(data: bytes) -> Any:
         if error.end == len(error.object):
             raise UsageError("it is cut short: it stops inside a character") from None
         raise UsageError(f"it is neither UTF-8 nor UTF-16 (byte {error.start}); save it as UTF-8") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise UsageError("it is no output of list-events: its JSON nests too deep or has an endless number") from None
 
 
@@ -94,7 +93,7 @@ def _from_powershell(time: Any) -> Any:
 def _in_utc(time: datetime) -> datetime:
     if not 1970 <= time.year < 9999:  # at the calendar's ends, a change of zone or one more second overflows
         raise ValueError("it should lie between the years 1970 and 9998")
-    return time.astimezone(timezone.utc) if time.tzinfo else time.replace(tzinfo=timezone.utc)
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 class _Content(TypedDict):

@@ -28,7 +28,7 @@ class _Listing:
     def __init__(self, newest_first: list[Json]) -> None:
         self._events = newest_first
 
-    def client(self, *args: Any, **options: Any) -> "_Listing":
+    def client(self, *args: Any, **options: Any) -> _Listing:
         return self
 
     def create_event(self, **params: Any) -> Json:

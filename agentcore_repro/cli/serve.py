@@ -62,7 +62,7 @@ def _fault(text: str) -> Fault:
         if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
             raise SyntaxError
         return FAULTS[name](*map(_value, call.args), **{str(k.arg): _value(k.value) for k in call.keywords})
-    except (SyntaxError, TypeError):
+    except SyntaxError, TypeError:
         raise UsageError(f"cannot read the fault {text!r}; write it as {_signature(name)}") from None
     except ValueError as error:
         raise UsageError(str(error)) from None

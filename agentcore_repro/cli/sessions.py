@@ -6,14 +6,12 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from ..audit.service import RATE, WORKERS, Service
 from ..errors import UsageError
 from ..scenarios.classes import load_class
 from ..scenarios.rows import printable
-
-T = TypeVar("T")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +37,7 @@ def converter(args: argparse.Namespace) -> Any:
     return found
 
 
-def peek(sessions: Iterable[T]) -> tuple[Iterator[T], bool]:
+def peek[T](sessions: Iterable[T]) -> tuple[Iterator[T], bool]:
     """The same sessions, and whether there are several."""
     rest = iter(sessions)
     first = list(islice(rest, 2))

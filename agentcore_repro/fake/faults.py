@@ -86,7 +86,7 @@ class Fault:
             wanted, holds = self._rules[name]
             try:
                 valid = holds(value)
-            except (TypeError, OverflowError):
+            except TypeError, OverflowError:
                 valid = False
             if not valid:
                 raise BadFault(f"{type(self).__name__}: {name} must be {wanted}, not {value!r}")

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import count, islice
 from random import Random
-from typing import TypeVar
 
 from .errors import ServiceError
 from .events import Event, Session
@@ -25,8 +24,6 @@ from .faults import (
 )
 from .wire import Json
 
-F = TypeVar("F", bound=Fault)
-
 
 class Injector:
     def __init__(self, seed: int) -> None:
@@ -41,7 +38,7 @@ class Injector:
     def heal(self, faults: tuple[Fault, ...]) -> None:
         self._active = [entry for entry in self._active if entry[0] not in faults] if _checked(faults) else []
 
-    def _each(self, kind: type[F]) -> list[tuple[F, Tally]]:
+    def _each[F: Fault](self, kind: type[F]) -> list[tuple[F, Tally]]:
         return [(fault, tally) for fault, tally in self._active if isinstance(fault, kind)]
 
     def latency(self, operation: str) -> float:

@@ -5,10 +5,10 @@ import threading
 from contextlib import suppress
 from copy import deepcopy
 from random import Random
+from typing import Self
 
 import boto3
 from botocore import xform_name
-from typing_extensions import Self
 
 from . import clients, wire
 from .clock import Clock

@@ -5,7 +5,7 @@ No answer is written down here. An experiment is run on the fake and on the serv
 
 import re
 from collections.abc import Callable
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import uuid4
 
@@ -26,7 +26,7 @@ class Bench:
 
     def __init__(self, stage: LiveStage) -> None:
         self.call, self.wait = stage.call, stage.wait
-        self.start = datetime.now(timezone.utc).replace(microsecond=0) - timedelta(seconds=1)
+        self.start = datetime.now(UTC).replace(microsecond=0) - timedelta(seconds=1)
         self._count = 0
 
     def write(self, label: Any = "a", ms: float | None = None, **params: Any) -> Json:

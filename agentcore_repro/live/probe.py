@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from math import sqrt
 from statistics import NormalDist, median
 from typing import NamedTuple
@@ -46,7 +46,7 @@ def poll(stage: LiveStage, gaps: Iterable[float]) -> Iterator[Sample]:
         params = {
             "payload": [{"blob": "{}"}],
             "metadata": metadata_of(pairs),
-            "eventTimestamp": datetime.now(timezone.utc),
+            "eventTimestamp": datetime.now(UTC),
         }
         wanted[read] = {stage.call("create_event", **params)["event"]["eventId"]}
         written[read] = written["unfiltered"] = time.monotonic()
@@ -58,7 +58,7 @@ def poll(stage: LiveStage, gaps: Iterable[float]) -> Iterator[Sample]:
             try:
                 events = stage.call("list_events", maxResults=100, includePayloads=True, **filters)["events"]
                 is_miss = not wanted[read] <= {event["eventId"] for event in events}
-            except (BotoCoreError, ClientError):
+            except BotoCoreError, ClientError:
                 is_miss = None
             yield Sample(read, gap, time.monotonic() - written[read], is_miss)
 

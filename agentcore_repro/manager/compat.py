@@ -8,7 +8,7 @@ import inspect
 import re
 from importlib import import_module
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import botocore.session
 from strands import Agent, hooks
@@ -21,7 +21,7 @@ from strands.types.session import SessionAgent
 if TYPE_CHECKING:
     from strands.bidi import BidiAgent
 
-    AnyAgent: TypeAlias = Agent | BidiAgent
+    type AnyAgent = Agent | BidiAgent
 else:
     AnyAgent = Agent  # the other class has moved between releases
 

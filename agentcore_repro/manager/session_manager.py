@@ -2,7 +2,7 @@
 
 import logging
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import boto3
 from bedrock_agentcore.memory.integrations.strands.bedrock_converter import AgentCoreMemoryConverter
@@ -15,7 +15,6 @@ from strands.session import SessionManager
 from strands.types.content import Message
 from strands.types.exceptions import SessionException
 from strands.types.session import Session, SessionMessage, SessionType
-from typing_extensions import Self
 
 from . import compat
 from .adapter import orchestrators
@@ -192,8 +191,7 @@ class FixedSessionManager(EventRepository, SessionManager):
             if error is None:
                 raise
             logger.warning("Session %s: the manager failed to close: %s", self.session_id, summary_of(failure))
-            # As `add_note` does, which Python 3.10 lacks.
-            error.__notes__ = [*getattr(error, "__notes__", []), f"The session manager also failed to close: {failure}"]
+            error.add_note(f"The session manager also failed to close: {failure}")
 
     # Strands up to 1.55 has separate methods for a BidiAgent.
 

@@ -1,8 +1,5 @@
 """What notebooks show, and the pipeline that turns each notebook into a page, a CSV file and a comment."""
 
-from typing import TYPE_CHECKING
-
-from .. import lazy
 from ..sweep.matrix import require_valid
 from .blocks import Findings, Listing, Plot, Table, code
 from .counts import count_plot, count_table
@@ -13,9 +10,9 @@ from .repro import Script
 from .runs import trace
 from .small_fix import try_fix
 
-if TYPE_CHECKING:
-    from .pages import save_page
-    from .pipeline import run
+# papermill and nbconvert would double the time that a notebook takes to start.
+lazy from .pages import save_page
+lazy from .pipeline import run
 
 __all__ = [
     "Findings",
@@ -37,7 +34,3 @@ __all__ = [
     "trace",
     "try_fix",
 ]
-
-
-# papermill and nbconvert would double the time that a notebook takes to start.
-__getattr__ = lazy.exports(__name__, pipeline=["run"], pages=["save_page"])

@@ -70,7 +70,7 @@ def failed_controls(controls: pd.DataFrame) -> Table:
     return Table(table.reset_index(), "The releases on which the SDK's manager fails a control.")
 
 
-def _distinct(phrases: "pd.Series[str]") -> str:
+def _distinct(phrases: pd.Series[str]) -> str:
     return ", ".join(dict.fromkeys(", ".join(phrases).split(", ")))
 
 

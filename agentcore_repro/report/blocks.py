@@ -93,7 +93,7 @@ class Table:
             return f"<p>{escape(self.caption)}</p>"
         names, *lines = self._text()
         head = "".join(f'<th style="{_LEFT}">{_breakable(name)}</th>' for name in names)
-        body = "".join(f"<tr>{''.join(map(self._cell, names, line))}</tr>" for line in lines)
+        body = "".join(f"<tr>{''.join(map(self._cell, names, line, strict=True))}</tr>" for line in lines)
         table = f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
         return as_text(_captioned(table, self.caption, self.folded))
 

@@ -48,7 +48,7 @@ class Summary:
     headline: str = ""  # for the terminal
 
     @classmethod
-    def read(cls, draft: Path) -> "Summary":
+    def read(cls, draft: Path) -> Summary:
         path = draft / "summary"
         return cls(**json.loads(path.read_bytes())) if path.exists() else cls()
 

@@ -28,18 +28,18 @@ class Notebook:
     numeric: set[str]  # the parameters whose empty default is annotated as a list of numbers
 
     @classmethod
-    def read(cls, path: Path, is_named: bool = True) -> "Notebook":
+    def read(cls, path: Path, is_named: bool = True) -> Notebook:
         try:
             notebook = nbformat.read(path, as_version=4)
             title = notebook.cells[0].source.partition("\n")[0].lstrip("# ")
-        except (AttributeError, IndexError, ValueError, nbformat.ValidationError):
+        except AttributeError, IndexError, ValueError, nbformat.ValidationError:
             raise UsageError(f"{path.name} is empty, or no notebook") from None
         source = "\n".join(cell.source for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
         try:
             lines: list[Any] = ast.parse(source).body
             names = [(line.target if hasattr(line, "target") else line.targets[0]).id for line in lines]
             defaults = {name: ast.literal_eval(line.value) for name, line in zip(names, lines, strict=True)}
-        except (AttributeError, SyntaxError, ValueError):
+        except AttributeError, SyntaxError, ValueError:
             raise UsageError(f"the parameters cell of {path.name} may hold only `name = literal` lines") from None
         numeric = set(re.findall(r"^(\w+): list\[(?:int|float)\]", source, re.MULTILINE))
         settings = _settings(path)
@@ -84,7 +84,7 @@ def _settings(path: Path) -> dict[str, Any]:
     """Ours among a notebook's metadata. A new or broken file in the folder has none."""
     try:
         return dict(json.loads(path.read_bytes())["metadata"]["agentcore_repro"])
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         return {}
 
 

@@ -1,7 +1,7 @@
 """An executed notebook as a page that loads nothing, and its findings as a comment for GitHub."""
 
 import platform
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from functools import cache
 from html import escape
 from importlib.metadata import version
@@ -105,7 +105,7 @@ def _framed(title: str, body: str, foot: str) -> str:
 
 def _stamp() -> str:
     return (
-        f"- agentcore-repro {version('agentcore-repro')}, run on {datetime.now(timezone.utc):%Y-%m-%d}\n"
+        f"- agentcore-repro {version('agentcore-repro')}, run on {datetime.now(UTC):%Y-%m-%d}\n"
         f"- Python {platform.python_version()} on {platform.system()} {platform.machine()}"
     )
 

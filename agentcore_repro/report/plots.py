@@ -37,7 +37,7 @@ def figure(height: float, nrows: int = 1, ncols: int = 1, **options: Any) -> tup
     return made, axes
 
 
-def styles(managers: "pd.Series[str]") -> dict[str, dict[str, Any]]:
+def styles(managers: pd.Series[str]) -> dict[str, dict[str, Any]]:
     """Each manager's line."""
     others = cycle(_OTHER_STYLES)
     return {
@@ -57,7 +57,7 @@ def legend(made: Figure) -> None:
         made.legend(entries.values(), entries, loc="outside upper center", ncols=columns, frameon=False)
 
 
-def grid(results: pd.DataFrame, labels: "pd.Series[str]") -> Plot:
+def grid(results: pd.DataFrame, labels: pd.Series[str]) -> Plot:
     """Verdicts along the releases: a strip for each of the rows' labels, and a panel for each manager."""
     panels = {
         manager: own_verdicts(own)
@@ -131,6 +131,6 @@ def call(results: pd.DataFrame) -> Plot:
     return Plot(made, f"When each turn is spoken and stored, on {words.release(pair_of(runs[0]))}.")
 
 
-def _overall(verdicts: "pd.Series[str]") -> str:
+def _overall(verdicts: pd.Series[str]) -> str:
     worst = min(verdicts, key=PRECEDENCE.index)
     return "some runs fail" if worst == "fail" and "pass" in set(verdicts) else worst

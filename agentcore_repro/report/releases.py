@@ -32,7 +32,7 @@ class Releases:
     is_complete: bool  # every release was run
     small_fixes: pd.DataFrame = field(default_factory=pd.DataFrame)  # their runs on the same releases
 
-    def of(self, **wanted: object) -> "Releases":
+    def of(self, **wanted: object) -> Releases:
         some = rows.where(self.results, **wanted)
         is_complete = self.is_complete and set(self.line["agentcore"]) <= set(some["agentcore"])
         return replace(self, results=some, is_complete=is_complete)

@@ -72,7 +72,7 @@ def script_of(row: Row, scenarios: Choices = None) -> str:
     header = "\n\n".join(fill(paragraph, 110, break_long_words=False) for paragraph in paragraphs)
     header = header.replace("\\", "\\\\").replace('"""', r"\"\"\"")  # a title can be anyone's
     return (
-        '# /// script\n# requires-python = ">=3.11"\n'
+        '# /// script\n# requires-python = ">=3.15"\n'
         f'# dependencies = ["{AGENTCORE}=={row["agentcore"]}", "{STRANDS}=={row["strands"]}"]\n# ///\n'
         f'"""{header}\n"""\n\n{as_python(trial_of(row, scenarios).scenario, row["manager"])}'
     )

@@ -1,8 +1,5 @@
 """Scenarios as data, and the one player that holds a session manager to a never-restarted twin."""
 
-from typing import TYPE_CHECKING
-
-from .. import lazy
 from .bugs import Bug, Case, CaseClass
 from .differences import Kind
 from .steps import (
@@ -32,9 +29,7 @@ from .steps import (
     UpstreamSays,
     Wait,
 )
-
-if TYPE_CHECKING:
-    from .playing import check, play
+lazy from .playing import check, play  # they need Strands, which the catalog does without
 
 __all__ = [
     "Approve",
@@ -69,6 +64,3 @@ __all__ = [
     "check",
     "play",
 ]
-
-
-__getattr__ = lazy.exports(__name__, playing=["check", "play"])  # they need Strands, which the catalog does without

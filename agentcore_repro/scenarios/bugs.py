@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
-from .differences import PROMISED, Kind, StrEnum
+from .differences import PROMISED, Kind
 from .steps import BatchSize, Scenario, Seconds, Value
 
 
@@ -40,10 +41,10 @@ class Bug(Value):
     link: str = ""  # to its upstream issue
     is_leak: bool = False  # a finding goes to AWS's security contact before any public issue
 
-    def only(self, case: str) -> "Bug":
+    def only(self, case: str) -> Bug:
         return replace(self, cases={case: self.cases[case]})
 
-    def sure_and_quick(self) -> "Bug":
+    def sure_and_quick(self) -> Bug:
         """Return it without the cases that can pass by luck or take seconds."""
         cases = {name: case for name, case in self.cases.items() if not (case.by_chance or case.is_slow)}
         return replace(self, cases=cases)

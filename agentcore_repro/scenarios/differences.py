@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 from itertools import pairwise
 from typing import Any
 
@@ -11,13 +11,6 @@ from .steps import UNSTORABLE
 Json = dict[str, Any]
 
 OPENING, CLOSING = "<user_context>", "</user_context>"
-
-
-class StrEnum(str, Enum):
-    """Python 3.11's, for 3.10."""
-
-    def __str__(self) -> str:
-        return self.value
 
 
 class Kind(StrEnum):
@@ -72,7 +65,7 @@ class Holdings:
 
 
 def between(actual: list[Json], expected: list[Json], subject: str = "") -> list[Difference]:
-    if len(actual) == len(expected) and all(map(can_stand_for, actual, expected)):
+    if len(actual) == len(expected) and all(map(can_stand_for, actual, expected, strict=True)):
         return []
     have, want = Counter(map(repr, actual)), Counter(map(repr, expected))
     missing, surplus = want - have, have - want

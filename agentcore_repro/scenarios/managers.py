@@ -93,7 +93,7 @@ def settings_of(scenario: Scenario) -> dict[str, Any]:
     return {name: value for name, value in wanted.items() if value}
 
 
-def factory(manager: Callable[..., Any], scenario: Scenario, stage: "Stage") -> Callable[[], Any]:
+def factory(manager: Callable[..., Any], scenario: Scenario, stage: Stage) -> Callable[[], Any]:
     """Makes a new manager for the stage's session, with the scenario's settings."""
     settings, extra, tags = settings_of(scenario), {}, count()
     if "metadata_provider" in settings:

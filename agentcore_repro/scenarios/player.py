@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from strands.hooks import MessageAddedEvent
 from strands.types.exceptions import SessionException
@@ -18,8 +18,6 @@ from .outcome import Outcome
 from .stage import Stage, requests_of
 from .steps import DAY, Say, Scenario, text_of
 from .twins import Twins
-
-T = TypeVar("T")
 
 _OUTAGES = (Errors, LostReplies, RateLimits, Latency)
 
@@ -65,7 +63,7 @@ class Player(ExitStack):
         self.outcome.found += new
         return bool(new)
 
-    def check(self, all_of: Sequence[Callable[[T], checks.Found]], seen: T) -> bool:
+    def check[T](self, all_of: Sequence[Callable[[T], checks.Found]], seen: T) -> bool:
         return self.report(difference for check in all_of for difference in check(seen))
 
     def judge(self, error: Exception, is_excused: bool = False) -> None:

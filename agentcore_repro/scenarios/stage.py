@@ -6,11 +6,10 @@ import threading
 import time
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 from unittest import mock
 
 import boto3
-from typing_extensions import Self
 
 from ..fake import ClockSkew, FakeMemory, Latency, Request
 from ..fake.models import QuickSession

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, fields
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, dataclass_transform
 
 from pydantic import AfterValidator, Field, InstanceOf
 from pydantic_core import core_schema
-from typing_extensions import dataclass_transform
 
 from ..errors import NUMBER, UsageError, checked, require_known
 from ..fake import Fault

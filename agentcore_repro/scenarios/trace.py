@@ -54,7 +54,7 @@ def _item(item: Json) -> str | None:
             value = json.loads(value[0])
         if "conversation_manager_state" not in value:
             return describe(value["message"])
-    except (ValueError, TypeError, KeyError):
+    except ValueError, TypeError, KeyError:
         return item["conversational"]["role"].lower() if "conversational" in item else None
     removed = value["conversation_manager_state"].get("removed_message_count", 0)
     interrupted = value.get("_internal_state", {}).get("interrupt_state", {}).get("activated")

@@ -109,7 +109,7 @@ def _share_out(jobs: list[Job], workers: int, is_local: bool) -> Iterator[tuple[
             yield from ((part, iter(part)) for part in parts)
 
 
-def _finish(batches: list[Batch], executor: Executor) -> Generator[Finished, None, None]:
+def _finish(batches: list[Batch], executor: Executor) -> Generator[Finished]:
     """Every job's row, some of them twice. Closing this early ends all that is left."""
     line = Line()
     pending: dict[Future[list[Finished]], Batch] = {}

@@ -81,7 +81,7 @@ def blame_total_loss(runs: list[tuple[Trial, Row]]) -> None:
             row["symptom"] = any(kind in trial.symptom for kind in row["kinds"].split() if kind != Kind.LOST)
 
 
-def own_verdicts(results: pd.DataFrame) -> "pd.Series[str]":
+def own_verdicts(results: pd.DataFrame) -> pd.Series[str]:
     """The rows' verdicts, with `fail` only where the bug's own symptom shows."""
     return results["verdict"].mask((results["verdict"] == "fail") & ~results["symptom"], OTHERWISE)
 

@@ -28,7 +28,7 @@ class Sdk(Protocol):
     def versions(self) -> dict[str, str]:
         """What is known of them before a worker reports what it imported."""
 
-    def open(self) -> AbstractContextManager["Interpreter"]:
+    def open(self) -> AbstractContextManager[Interpreter]:
         """Set it up, or raise `Unavailable`."""
 
     def fingerprint(self) -> str:
@@ -52,7 +52,7 @@ class Interpreter:
     def versions(self) -> dict[str, str]:
         return {"agentcore": "", "strands": ""}
 
-    def open(self) -> AbstractContextManager["Interpreter"]:
+    def open(self) -> AbstractContextManager[Interpreter]:
         return nullcontext(self)
 
     def fingerprint(self) -> str:
@@ -62,14 +62,13 @@ class Interpreter:
         return fingerprints.digest(sys.implementation.cache_tag, others, fingerprints.of_contents(sdks))
 
     def import_path(self) -> list[Path]:
-        command = self.command("import json; print(json.dumps(sys.path))")
+        command = self.command("import json, sys; print(json.dumps(sys.path))")
         output = subprocess.run(command, env=self.variables(), capture_output=True, check=True).stdout
         return [Path(folder) for folder in json.loads(output.splitlines()[-1])]
 
     def command(self, code: str, *arguments: str | Path) -> list[str]:
-        """Return a command that runs code without the current folder on the import path. Python 3.10 has no `-P`."""
-        prelude = "import sys; sys.path = [folder for folder in sys.path if folder]"
-        return [str(self.python), "-c", f"{prelude}; {code}", *map(str, arguments)]
+        """Return a command that runs code without the current folder on the import path."""
+        return [str(self.python), "-P", "-c", code, *map(str, arguments)]
 
     def variables(self) -> dict[str, str]:
         dropped = ("BEDROCK_", "OTEL_", *(["PYTHON"] if self.isolated else []))
@@ -126,7 +125,7 @@ class Worker(ExitStack):
     @contextmanager
     def _start(self) -> Iterator[tuple[Process, IO[bytes]]]:
         script = Path(__file__).with_name("worker.py")
-        run_script = "import runpy; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+        run_script = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
         command = self._interpreter.command(run_script, script, self._folder or "")
         with (
             TemporaryFile() as log,

@@ -1,6 +1,7 @@
 """From what a user types after `--sdk` to pairs of published releases."""
 
 import sys
+import tomllib
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -16,11 +17,6 @@ from .environments import SdkPair
 from .installer import Unsatisfiable, index_versions, uv
 from .interpreters import AGENTCORE, STRANDS
 from .pairs import sides
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 OLDEST = {AGENTCORE: Version("0.1.3"), STRANDS: Version("1.0.0")}  # the first releases with session managers
 MOST_KEPT = 200  # a sweep of more pairs would fill the disk, so it deletes each new environment after use
@@ -52,7 +48,7 @@ def _pairs(sdk: str) -> list[SdkPair]:
     if not slash:
         versions = _versions(AGENTCORE, agentcore)
         with ThreadPoolExecutor(4) as threads:  # each release that is new to the cache takes three look-ups
-            return list(map(SdkPair, versions, threads.map(_strands_of_its_day, versions)))
+            return list(map(SdkPair, versions, threads.map(_strands_of_its_day, versions), strict=True))
     partners = _versions(STRANDS, strands)
     return [SdkPair(version, partner) for version in _versions(AGENTCORE, agentcore) for partner in partners]
 
@@ -64,7 +60,7 @@ def _versions(package: str, name: str) -> list[str]:
         return [_look_up(package)["version"]]
     try:
         return [_release(package, str(Version(name)))[0]]
-    except (InvalidVersion, Unsatisfiable):
+    except InvalidVersion, Unsatisfiable:
         choices = ["latest", "all", *published(package)]
         raise UsageError(f"unknown {package} version {name!r}; {advice(name, choices)}") from None
 

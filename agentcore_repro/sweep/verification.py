@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import pandas as pd
 
 from ..errors import UsageError, checked, require_known, without_credentials
 from ..scenarios import trials
@@ -22,9 +23,6 @@ from .changes import BREAKS, NOT_RUN, SKIPPED, compare, request_totals
 from .interpreters import AGENTCORE, STRANDS, Unavailable, Worker
 from .jobs import TIMEOUT, Job
 from .journal import kept_rows
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 FAIL_ON = ("failures", "breaks")
 
@@ -55,7 +53,7 @@ class Verification:
         return f"{self.candidate}{against}\ncases: {changes or 'none'}; exit code {self.exit_code}"
 
     @cached_property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         from .results import to_frame
 
         added = ("change", "baseline_verdict", "baseline_detail")

@@ -1,7 +1,7 @@
 import json
 import subprocess
 import sys
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 from audit.sessions import played
@@ -55,7 +55,7 @@ FORMS = {
     "no next page": lambda: dump(hit(), nextToken=None),
     "--query": lambda: dump([{"metadata": None} | event for event in hit()]),
     "ISO": lambda: dump(timed(lambda t: datetime.fromtimestamp(t, timezone(timedelta(hours=8))).isoformat())),
-    "default=str": lambda: dump(timed(lambda t: str(datetime.fromtimestamp(t, timezone.utc)))),
+    "default=str": lambda: dump(timed(lambda t: str(datetime.fromtimestamp(t, UTC)))),
     "milliseconds": lambda: dump(timed(lambda t: round(t * 1000))),
     "ConvertTo-Json": lambda: dump(timed(lambda t: f"/Date({round(t * 1000)})/")),
 }
@@ -89,9 +89,7 @@ def broken_state():
         (broken_state, "malformed"),
         (lambda: dump(timed(lambda t: "9999-12-31T23:59:59-08:00")), "between the years"),
         (
-            lambda: dump(hit()).replace(
-                f'created_at\\": \\"{datetime.now(timezone.utc).year}', 'created_at\\": \\"0000'
-            ),
+            lambda: dump(hit()).replace(f'created_at\\": \\"{datetime.now(UTC).year}', 'created_at\\": \\"0000'),
             "malformed",
         ),
         (lambda: json.dumps([{}] * 1000), "event 1: eventId"),

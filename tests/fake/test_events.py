@@ -1,7 +1,7 @@
 import gc
 import re
 import tracemalloc
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import pytest
 from fake.caller import Caller, blobs, equals, refusal, said
@@ -19,7 +19,7 @@ def caller():
 def test_pages_hold_every_event_once_newest_first(writes, size):
     caller = Caller()
     for n, (micros, marker) in enumerate(writes):
-        caller.write(str(n), marker, eventTimestamp=datetime(2026, 1, 1, 0, 0, 1, micros, timezone.utc))
+        caller.write(str(n), marker, eventTimestamp=datetime(2026, 1, 1, 0, 0, 1, micros, UTC))
     events = caller.all(maxResults=size)
     order = [int(blob) for blob in blobs(events)]
     assert sorted(order) == list(range(len(writes)))
@@ -41,9 +41,7 @@ def test_ties_are_ordered_by_the_seed():
 
 
 def test_an_event_can_be_fetched_and_deleted_by_its_id(caller):
-    event = caller.write(
-        payload=[said("one"), said("two")], eventTimestamp=datetime(2026, 1, 1, 0, 0, 0, 1999, timezone.utc)
-    )
+    event = caller.write(payload=[said("one"), said("two")], eventTimestamp=datetime(2026, 1, 1, 0, 0, 0, 1999, UTC))
     assert re.fullmatch(r"0000001767225600001#[0-9a-f]{8}", event["eventId"])
     assert "payload" not in event and event["branch"] == {"name": "main"}
     fetched = caller.client.get_event(**caller.ids, eventId=event["eventId"])["event"]

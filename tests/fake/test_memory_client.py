@@ -1,6 +1,6 @@
 """The SDK's own MemoryClient, in process and served."""
 
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from bedrock_agentcore.memory import MemoryClient
@@ -51,7 +51,7 @@ def test_a_memory_from_creation_to_deletion(client, fake):
 
 
 def test_events_branches_actors_and_sessions(client, fake):
-    ids, start = (fake.memory_id, "org/ann", "s"), datetime.now(timezone.utc) - timedelta(minutes=1)
+    ids, start = (fake.memory_id, "org/ann", "s"), datetime.now(UTC) - timedelta(minutes=1)
     root = client.create_event(*ids, [("hi", "USER"), ("hello", "ASSISTANT")], event_timestamp=start)
     client.fork_conversation(*ids, root["eventId"], "retry", [("again", "USER")])
     assert {branch["name"]: branch["eventCount"] for branch in client.list_branches(*ids)} == {"main": 1, "retry": 1}

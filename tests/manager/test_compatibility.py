@@ -3,13 +3,13 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 from textwrap import dedent
 
 import pytest
 from manager.conftest import text
 from strands.types.session import SessionMessage, decode_bytes_values
-from uv import find_uv_bin
 
 from agentcore_repro.sweep import environment
 from agentcore_repro.sweep.installer import uv
@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 
 
 @pytest.mark.index
-@pytest.mark.parametrize("sdk", ["1.14.1/1.42.0", "1.20.0/1.45.0", "1.24.0/1.58.0", "1.25.0/1.72.0"])
+@pytest.mark.parametrize("sdk", ["1.14.1/1.42.0", "1.20.0/1.45.0", "1.24.0/1.58.0", "1.31.0/1.72.0"])
 def test_upstream_and_ours_take_turns(sdk):
     result = subprocess.run(
         [environment(sdk), HERE / "taking_turns.py"],
@@ -30,12 +30,9 @@ def test_upstream_and_ours_take_turns(sdk):
 
 
 @pytest.mark.index
-def test_the_base_install_works_on_python_3_10(tmp_path):
-    found = subprocess.run([find_uv_bin(), "python", "find", "--no-project", "3.10"], capture_output=True, text=True)
-    if found.returncode and not os.environ.get("CI"):
-        pytest.skip("there is no Python 3.10 on the PATH")
+def test_the_base_install_works(tmp_path):
     python, project = tmp_path / "bin" / "python", HERE.parents[1]
-    uv("venv", "--python", found.stdout.strip(), str(tmp_path))
+    uv("venv", "--python", sys.executable, str(tmp_path))
     uv("pip", "install", "--python", str(python), "--constraint", str(project / "constraints.txt"), str(project))
     for command in ([python, HERE / "taking_turns.py"], [python, HERE / "base_install.py"]):
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

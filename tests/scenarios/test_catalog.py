@@ -13,7 +13,8 @@ from agentcore_repro.scenarios.source import as_python
 from agentcore_repro.scenarios.trials import choose
 
 TRIALS = choose(gaps=150, batch_sizes=[1, 10])
-FIXED_UPSTREAM = ("stale-state", "batched-history")  # tests/sweep holds them to the releases that have them
+# Scenarios and cases. tests/sweep holds them to the releases that have them.
+FIXED_UPSTREAM = {"stale-state", "batched-history", "redaction/long-prompt", "redaction/flushed"}
 
 
 def label(trial):
@@ -33,7 +34,7 @@ def test_the_fixed_manager_shows_no_difference_of_any_kind(trial):
 @pytest.mark.parametrize("trial", [trial for trial in TRIALS if not trial.by_chance], ids=label)
 def test_upstream_passes_each_control_and_shows_each_other_cases_own_symptom(trial):
     row = run_trial(trial, "upstream")
-    is_right = trial.case_class == CaseClass.CONTROL or trial.bug in FIXED_UPSTREAM
+    is_right = trial.case_class == CaseClass.CONTROL or {trial.bug, f"{trial.bug}/{trial.case}"} & FIXED_UPSTREAM
     assert (row["verdict"], row["symptom"]) == (("pass", False) if is_right else ("fail", True)), row["detail"]
 
 

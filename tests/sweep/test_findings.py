@@ -18,7 +18,7 @@ TRIALS = [
     *choose(["voice-transcripts/in-order"], 0, 1),
     *choose("stale-state", 0, [1, 10], classes="defect"),
 ]
-STALE = [sdk for sdk in DEFAULT_SDKS if not sdk.startswith(("1.24.2", "1.25"))]
+STALE = [sdk for sdk in DEFAULT_SDKS if not sdk.startswith(("1.24.2", "1.31"))]
 WITHOUT_VOICE = ["1.23.1/1.57.2", "1.24.0/1.57.2"]
 
 
@@ -108,6 +108,12 @@ def test_a_release_that_cannot_express_a_case_or_lacks_its_symptom_is_not_affect
     results = sweep(chosen, "1.2.0", "upstream", progress=False)
     assert results[["verdict", "symptom"]].to_numpy().tolist()[0] == ["unsupported", False]
     assert "unexpected" not in results["kinds"][1]
+
+
+def test_two_leaks_of_redacted_text_are_gone_after_1_25_0():
+    chosen = ["redaction/long-prompt", "redaction/flushed"]
+    results = sweep(chosen, ["1.25.0/1.72.0", DEFAULT_SDKS[-1]], "upstream", progress=False)
+    assert results["symptom"].tolist() == [True, True, False, False]
 
 
 def test_a_total_loss_with_batching_is_a_bug_of_its_own():

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from strands.types.content import Message
@@ -57,7 +57,7 @@ class Checkpointer:
         self._missing, self._values = knowledge.missing, knowledge.values
         self._pins = knowledge.pins | dict.fromkeys(window.layout.pinned, True)
         self._is_current = knowledge.is_current
-        self._saved_at = knowledge.saved_at or datetime.now(timezone.utc)
+        self._saved_at = knowledge.saved_at or datetime.now(UTC)
         self._next_id: Id | None = None
         self._last_said: Ref | None = None
         self._has_written = False
@@ -119,7 +119,7 @@ class Checkpointer:
     def is_due(self, layout: Layout) -> bool:
         """True if a checkpoint is needed. A turn that only adds messages needs none: a restore finds those."""
         # A host that is far ahead dates a checkpoint in the future, and then its age cannot be told.
-        is_old = abs(datetime.now(timezone.utc) - self._saved_at) > STATE_REFRESH and bool(self._values["state"].data)
+        is_old = abs(datetime.now(UTC) - self._saved_at) > STATE_REFRESH and bool(self._values["state"].data)
         if self._is_staged or (self._has_new_messages and (is_old or not self._is_current)):
             return True
         if not self.has_window:
@@ -157,7 +157,7 @@ class Checkpointer:
         self._update_values(snapshot)
         checkpoint = self._checkpoint()
         self._store.outbox.put_state(self, lambda unsent: self._draft(snapshot, checkpoint, unsent is not None))
-        self.created_at, self._saved_at = agent.created_at, datetime.now(timezone.utc)
+        self.created_at, self._saved_at = agent.created_at, datetime.now(UTC)
         self._is_current = self._has_written = True
         self._is_staged = self._has_new_messages = False
         self._touched, self._copies, self._offloaded = {}, {}, {}

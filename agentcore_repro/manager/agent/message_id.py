@@ -24,7 +24,7 @@ class MessageId(int):
         revision: int = 0,
         new_revision: int = 0,
         summary: Message | None = None,
-    ) -> "MessageId":
+    ) -> MessageId:
         ids = frozenset(origins)
         own = next((ref for ref in reversed(refs) if ref.id in ids), None)
         self = super().__new__(cls, own.position.all if own and own.position else 0)

@@ -7,13 +7,11 @@ other message from `since` on belongs to the history, however late it reached th
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from ..compat import INTERNAL_STATE
 from .ids import Id
 from .messages import Json
-
-T = TypeVar("T")
 
 PARTS = ("state", INTERNAL_STATE)  # of a snapshot; each key in them keeps the value that was set last
 
@@ -34,12 +32,12 @@ class Count(NamedTuple):
     all: int = 0
     with_text: int = 0
 
-    def plus(self, have_text: Iterable[bool]) -> "Count":
+    def plus(self, have_text: Iterable[bool]) -> Count:
         """Add messages, given for each whether it has text."""
         flags = list(have_text)
         return Count(self.all + len(flags), self.with_text + sum(flags))
 
-    def minus(self, other: "Count") -> "Count":
+    def minus(self, other: Count) -> Count:
         return Count(max(self.all - other.all, 0), max(self.with_text - other.with_text, 0))
 
     def as_upstream(self, filters_tools: bool) -> int:
@@ -54,7 +52,7 @@ class Dropped:
     parts: dict[str, set[int]] = field(default_factory=dict)  # dropped in part, each with the messages' numbers
 
     @classmethod
-    def of(cls, known: Iterable[Id], held: Collection[Id]) -> "Dropped":
+    def of(cls, known: Iterable[Id], held: Collection[Id]) -> Dropped:
         """Describe the known messages that are not held."""
         numbers = defaultdict(set)
         for id in known:
@@ -67,7 +65,7 @@ class Dropped:
         )
 
     @classmethod
-    def union(cls, all_of: Iterable["Dropped"]) -> "Dropped":
+    def union(cls, all_of: Iterable[Dropped]) -> Dropped:
         union = cls()
         for dropped in all_of:
             for turn, length in dropped.turns.items():
@@ -76,7 +74,7 @@ class Dropped:
                 union.parts.setdefault(turn, set()).update(numbers)
         return union
 
-    def except_resumed(self, stored: Iterable[Id]) -> "Dropped":
+    def except_resumed(self, stored: Iterable[Id]) -> Dropped:
         """Leave out each turn that went on after it was dropped, so that it comes back whole."""
         resumed = {id.turn for id in stored if id.turn in self.turns and id.number >= self.turns[id.turn]}
         return Dropped({turn: length for turn, length in self.turns.items() if turn not in resumed}, self.parts)
@@ -130,7 +128,7 @@ class Checkpoint:
         }
 
     @classmethod
-    def from_json(cls, data: Json) -> "Checkpoint":
+    def from_json(cls, data: Json) -> Checkpoint:
         """Raises one of `codec.MALFORMED` if a field is missing or has the wrong type."""
         dropped = data["dropped"]
         return cls(
@@ -158,7 +156,7 @@ def offset_in(snapshot: Json) -> int:
     return int(snapshot.get("conversation_manager_state", {}).get("removed_message_count", 0))
 
 
-def expect(value: Any, kind: type[T]) -> T:
+def expect[T](value: Any, kind: type[T]) -> T:
     """Return a stored value, or raise `TypeError` if it is not of this type."""
     if not isinstance(value, kind):
         raise TypeError(f"expected {kind.__name__}, found {type(value).__name__}")

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import fields, replace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import Any, NamedTuple, Protocol, cast
 
 from bedrock_agentcore.memory.integrations.strands.bedrock_converter import AgentCoreMemoryConverter
@@ -88,7 +88,7 @@ class Codec:
         return self.is_custom and self._decode(items, event) == []
 
     def _decode(self, items: list[Json], event: Json | None) -> list[SessionMessage] | None:
-        event = event or {"eventId": "0#0", "eventTimestamp": datetime.now(timezone.utc), "metadata": {}}
+        event = event or {"eventId": "0#0", "eventTimestamp": datetime.now(UTC), "metadata": {}}
         try:
             payload = list(map(as_conversational, items))
             found = list(self._converter.events_to_messages([event | {"payload": payload}]))

@@ -16,16 +16,16 @@ class Id(NamedTuple):
         return f"{self.began:x}.{self.turn}.{self.number}"
 
     @classmethod
-    def parse(cls, text: str) -> "Id":
+    def parse(cls, text: str) -> Id:
         began, turn, number = text.split(".")
         return cls(int(began, 16), turn, int(number))
 
     @classmethod
-    def of_event(cls, event_id: str, number: int = 0) -> "Id":
+    def of_event(cls, event_id: str, number: int = 0) -> Id:
         """Make an id for a record that carries none, from the id of its event."""
         return cls(time_of(event_id), event_id.partition("#")[2], number)
 
-    def next(self) -> "Id":
+    def next(self) -> Id:
         return Id(self.began, self.turn, self.number + 1)
 
 

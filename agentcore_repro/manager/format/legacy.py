@@ -106,7 +106,7 @@ class Format2Checkpoint(Checkpoint):
     length: int  # of all runs
 
     @classmethod
-    def from_json(cls, data: Json) -> "Format2Checkpoint":
+    def from_json(cls, data: Json) -> Format2Checkpoint:
         pieces = data["window"] or []
         window = [piece[:2] if isinstance(piece, list) else piece for piece in pieces if piece != "gap"]
         starts = [piece[0] if isinstance(piece, list) else piece for piece in pieces]

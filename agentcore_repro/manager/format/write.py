@@ -49,8 +49,8 @@ class Draft:
     time: datetime | None = None
     is_extracted: bool = True  # long-term memory may learn from it
     is_alone: bool = False  # shares no event
-    fallback: Callable[[], "Draft"] | None = None  # what to store if the service refuses this for good
-    pieces: Callable[[], list["Draft"]] | None = None  # or what to try one by one
+    fallback: Callable[[], Draft] | None = None  # what to store if the service refuses this for good
+    pieces: Callable[[], list[Draft]] | None = None  # or what to try one by one
     receipts: tuple[Receipt, ...] = ()
     token: str = field(default_factory=lambda: secrets.token_hex(16))
 

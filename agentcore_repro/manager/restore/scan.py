@@ -51,7 +51,7 @@ class Scan:
         self._format_1_edits: list[Format1Edit] = []
 
     @classmethod
-    def of(cls, events: list[Json], codec: Codec) -> "Scan":
+    def of(cls, events: list[Json], codec: Codec) -> Scan:
         """Scan events that are at hand, newest first, in the pages in which the service would list them."""
         starts = range(0, max(len(events), 1), PAGE)
         return cls([Page(events[start : start + PAGE], start == starts[-1]) for start in starts], codec)

@@ -21,12 +21,12 @@ class Values:
     data: Json = field(default_factory=dict)
     set_at: dict[str, int] = field(default_factory=dict)
 
-    def updated(self, data: Json, touched: dict[str, int]) -> "Values":
+    def updated(self, data: Json, touched: dict[str, int]) -> Values:
         """Apply this writer's own changes, which outrank all that it knew, whatever its clock says."""
         times = dict.fromkeys(changed_keys(self.data, data), ids.now()) | touched
         return Values(data, self.set_at | {key: max(time, self.set_at.get(key, -1) + 1) for key, time in times.items()})
 
-    def without_old_deletions(self, needed: Collection[str] = ()) -> "Values":
+    def without_old_deletions(self, needed: Collection[str] = ()) -> Values:
         deleted = sorted(self.set_at.keys() - self.data.keys(), key=self.set_at.__getitem__)
         old = {key for key in deleted[:-_DELETIONS_KEPT] if key not in needed}
         return Values(self.data, {key: time for key, time in self.set_at.items() if key not in old})
@@ -78,5 +78,5 @@ def _differ(old: Any, new: Any) -> bool:
     if isinstance(old, dict):
         return old.keys() != new.keys() or any(_differ(value, new[key]) for key, value in old.items())
     if isinstance(old, list):
-        return len(old) != len(new) or any(map(_differ, old, new))
+        return len(old) != len(new) or any(map(_differ, old, new, strict=True))
     return old != new and not (old != old and new != new)  # NaN differs from itself

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from strands.types.exceptions import SessionException
@@ -60,7 +60,7 @@ class EventLog:
         self._lock = threading.Lock()
         self.news = News(calls)
         self._unlisted: dict[str, float] = {}  # own writes that no list has shown yet, each with its moment
-        self._latest = datetime.fromtimestamp(0, timezone.utc)
+        self._latest = datetime.fromtimestamp(0, UTC)
         self._sent_at: dict[str, tuple[float, int]] = {}  # by token: the moment and others' changes at the first try
         self._late: set[str] = set()
         self.newest = 0  # the time in the id of the newest event that was read or written
@@ -148,7 +148,7 @@ class EventLog:
 
     def next_time(self) -> datetime:
         """Return a time for a new event: after all that is known, whatever this host's clock says."""
-        now = datetime.now(timezone.utc)
+        now = datetime.now(UTC)
         with self._lock:
             self._latest = max(now.replace(microsecond=now.microsecond // 1000 * 1000), self._latest + TICK)
             return self._latest
@@ -200,7 +200,7 @@ class EventLog:
 
     def _dated_at(self, date: datetime) -> float:
         """Return the last moment at which no event was known to be newer than this date."""
-        is_clock_behind = date - datetime.now(timezone.utc) > timedelta(seconds=FRESH)
+        is_clock_behind = date - datetime.now(UTC) > timedelta(seconds=FRESH)
         return self.news.checked_at if is_clock_behind else time.monotonic()
 
     def _note_write(self, event_id: str, owner: str | None, sent_at: float, others_changes: int) -> None:

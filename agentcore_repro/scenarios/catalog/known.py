@@ -50,9 +50,9 @@ BUGS = (
             ),
             "write-refused": contract("A refused replacement loses nothing", "redacting.a_refused_write_loses_nothing"),
             "delete-refused": contract("A refused delete raises", "redacting.a_refused_delete_doubles_nothing"),
+            "restored": case("The prompt was restored", [Say("secret", fails=True), Restart(), Say("", redact=True)]),
             "long-prompt": case("The prompt is stored as a blob", [Say(), Say(Repeat("secret ", 14_300), redact=True)]),
             "flushed": case("Its batch has just gone", [Say("secret", redact=True)], batch_size=2, preload=("hello",)),
-            "restored": case("It was restored", [Say("secret", fails=True), Restart(), Say("", redact=True)]),
             "preloaded": case(
                 "The agent was built with it",
                 [Say("", redact=True)],

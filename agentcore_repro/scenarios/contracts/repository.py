@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 from strands.types.exceptions import SessionException
 from strands.types.session import Session, SessionAgent, SessionMessage, SessionType
@@ -94,9 +94,7 @@ def message_is_read_by_its_events_id(app: App) -> None:
 def messages_of_one_instant_keep_their_order(app: App) -> None:
     manager, texts = app.manager(), [f"message {number}." for number in range(16)]
     texts[4] *= 12_000  # a blob takes another path
-    instant = datetime.now(timezone.utc).replace(microsecond=0) + timedelta(
-        seconds=60
-    )  # after the session's own events
+    instant = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=60)  # after the session's own events
     for number, text in enumerate(texts):
         created_at = instant + timedelta(microseconds=number * 50, milliseconds=number * (number >= 8))
         manager.create_message(app.session_id, "default", replace(message(text), created_at=created_at.isoformat()))
