@@ -15,13 +15,13 @@ from ..scenarios.managers import SMALL_FIXES
 from ..scenarios.rows import Row
 from ..scenarios.trials import Choices
 from ..sweep import affected_ranges, boundaries
+from ..sweep.batches import cores
 from ..sweep.interpreters import AGENTCORE, STRANDS
 from ..sweep.pairs import oldest_first, sides
 from ..sweep.releases import published
 from . import handover, rows, words
 
 _NAMES = {AGENTCORE: AGENTCORE, STRANDS: "Strands"}
-_FIRST_WITH_MARKERS = "1.3.0"  # the oldest release that reads a stored session of today's format
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,8 +122,7 @@ def sweep_releases(scenarios: Choices, sdks: Iterable[str] | None = None) -> Rel
     found = sweep_cases(quick or scenarios, sdks, also=fixes)
     if not slow:
         return found
-    few = handover.sweep(slow, [_FIRST_WITH_MARKERS, found.newest], "upstream")
-    return replace(found, results=rows.joined(found.results, few))
+    return replace(found, results=rows.joined(found.results, handover.sweep(slow, found.newest, "upstream")))
 
 
 def sweep_cases(scenarios: Choices, sdks: Iterable[str] | None, seed: int = 0, **settings: Any) -> Releases:
@@ -134,7 +133,10 @@ def sweep_cases(scenarios: Choices, sdks: Iterable[str] | None, seed: int = 0, *
     if "all" not in sdks:
         results = handover.sweep(scenarios, sdks, "upstream", seed=seed, **settings)
         return _releases(results, scenarios, is_complete=False)
-    results = handover.sweep(scenarios, [*sdks, "latest"], "upstream", seed=seed, cross=True, **settings)
+    workers = cores() + 1  # one is often waiting for the installer, or for an injected delay
+    results = handover.sweep(
+        scenarios, [*sdks, "latest"], "upstream", seed=seed, cross=True, workers=workers, **settings
+    )
     bugs, finer = trials.bugs(scenarios), []
     strands = published(STRANDS)
     for boundary in boundaries(rows.public(results, scenarios)).to_dict("records"):

@@ -16,9 +16,11 @@ from typing import IO, Any
 
 def versions() -> dict[str, str]:
     """Load the SDK, and say which it is. Where it does not import, each case will say why."""
+    gc.disable()  # an import makes many objects and hardly any garbage
     with suppress(Exception):
         import_module("bedrock_agentcore.memory.integrations.strands.session_manager")
     gc.freeze()  # what is loaded by now stays, so no later collection need walk it
+    gc.enable()
     return {"agentcore": metadata.version("bedrock-agentcore"), "strands": metadata.version("strands-agents")}
 
 

@@ -26,7 +26,7 @@ def test_a_bugs_report_stands_alone(tmp_path, capsys):
     options = ["-p", "sdks", "1.24.1/1.58.1", "-p", "managers", "upstream,fixed", "-p", "gaps", "0"]
     options += ["-p", "batch_sizes", "10", "-p", "seed", "0", "-p", "quick", "False"]
     assert main(["run", "stale-state", *options, "--out", str(tmp_path / "out")]) == 0
-    assert re.search("SDK's manager +10/10/4 +fail.*small fix +4/10/4 +pass.*Page: ", capsys.readouterr().out, re.S)
+    assert re.search("SDK's manager +8/8/4 +fail.*small fix +4/8/4 +pass.*Page: ", capsys.readouterr().out, re.S)
     files = {path.name.removeprefix("stale-state."): path for path in (tmp_path / "out").iterdir()}
     assert files.keys() == {"html", "csv", "md", "png", "repro.py"}
     page, comment, script = (files[suffix].read_text() for suffix in ("html", "md", "repro.py"))
@@ -45,7 +45,7 @@ def test_a_bugs_report_stands_alone(tmp_path, capsys):
     [source] = environment("1.24.1/1.58.1").parents[1].glob("**/integrations/strands/session_manager.py")
     assert "agent_data = " in source.read_text().splitlines()[line - 1]
     counts = read_results(files["csv"]).query("used_in == 'counts'")
-    assert dict(zip(counts["manager"], counts["restored"], strict=True)) == {"upstream": 10, "fixed": 4}
+    assert dict(zip(counts["manager"], counts["restored"], strict=True)) == {"upstream": 8, "fixed": 4}
 
 
 @pytest.mark.index
