@@ -17,7 +17,7 @@ from pygments.lexers import get_lexer_by_name
 _LEFT = "text-align: left;"  # JupyterLab aligns cells to the right
 _MARKED = "background: #fde8dc; color: #7a2600;"
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"  # or JupyterLab would typeset what lies between two dollar signs
-_SHORT = 12  # characters in a cell that is never wrapped
+_SHORT = 13  # characters in a cell that is never wrapped
 
 
 def code(text: object) -> str:

@@ -15,8 +15,8 @@ from .blocks import Plot, Table
 
 KEY = (
     "Each cell is one run, counted at the scenario's last restore: messages restored / found by an unfiltered read / "
-    "expected. ✗ marks a run in which the agent differs from the same agent never restarted, if only in its state. "
-    "The gap is the time before a restart."
+    "expected. ✗ marks a run in which the agent differs from the same agent never restarted, if only in its state or "
+    "one turn later. The gap is the time before a restart."
 )
 _NO_VERDICT = {"unsupported": "not offered", "incompatible": "cannot load", "error": "error"}
 _STORED, _TINT, _INK = "#c3c9cf", "#fde8dc", "#1c2024"

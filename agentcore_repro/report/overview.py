@@ -65,8 +65,9 @@ def faults(releases: Releases, unbatched: pd.DataFrame, scenarios: Choices = Non
             )
     caption = (
         "The most harmful first; the order and the methods are model-labelled. Each fault is dated by its plainest "
-        "case, from where that first runs and fails, and other cases of it can begin earlier or later. A batch size is "
-        "the one tried, and is named only if the case passes at 1. A limit is what the SDK documents or fails loudly."
+        "case, from where that first runs and fails, and other cases of it can begin earlier or later. A slow case "
+        "runs only on the newest pair; the atlas dates it. A batch size is the one tried, and is named only if the "
+        "case passes at 1. A limit is what the SDK documents or fails loudly."
     )
     return Table(pd.DataFrame(lines), caption)
 

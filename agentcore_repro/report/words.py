@@ -28,8 +28,9 @@ CLASSES = (
 TRACE = "In the notebook, trace(row) shows the run behind any row of results."
 ABOUT = (
     "From agentcore-repro, a workbook that reproduces faults of the `bedrock-agentcore` SDK's session manager on real "
-    "releases, against a fake AgentCore Memory. `FixedSessionManager` is its drop-in replacement for that manager. "
-    "The project is on no package index. In a checkout, `make reproduce` sets it up and reruns the three reported bugs."
+    "releases, against a fake AgentCore Memory. `FixedSessionManager` is its drop-in replacement for that manager, and "
+    "was tuned on these cases. The project is on no package index. In a checkout, `make reproduce` sets it up and "
+    "reruns the three reported bugs."
 )
 NO_FAILURE = "No run failed, so there is none to show."
 NOTHING_RAN = "No run reached a verdict, so there is nothing to show."

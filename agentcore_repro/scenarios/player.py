@@ -77,14 +77,13 @@ class Player(ExitStack):
             self.report([raised(error)])
 
     def count(self, restored: Holdings, twin: Holdings, differs: bool) -> None:
-        """Note a restore in the outcome."""
-        if self.is_past_the_end:
-            return
-        self.outcome.restored = len(restored.messages)
-        self.outcome.expected = None if self.scenario.filter_tools else len(twin.messages)
-        self.outcome.unfiltered = sum(map(stored.message_count, self.stage.events()))
-        if not self._has_bad_restore:
+        """Note a restore: the counts of the scenario's last, and what was held at the first that differs."""
+        if not self._has_bad_restore and (differs or not self.is_past_the_end):
             self.outcome.holdings, self.outcome.held_at, self._has_bad_restore = (restored, twin), self.step, differs
+        if not self.is_past_the_end:
+            self.outcome.restored = len(restored.messages)
+            self.outcome.expected = None if self.scenario.filter_tools else len(twin.messages)
+            self.outcome.unfiltered = sum(map(stored.message_count, self.stage.events()))
 
     def said(self) -> list[Json]:
         """Return every agent's messages so far, each in all of its versions."""

@@ -54,6 +54,13 @@ def test_findings_of_ones_own_scenario_need_only_its_rows(counts):
     )
 
 
+@pytest.mark.index
+def test_a_run_that_goes_wrong_only_one_turn_later_shows_that_restore():
+    run = trace(Scenario([Say(), Say(), Restart()], batch_size=10), BAD)
+    assert (run.row["restored"], run.row["expected"]) == (4, 4)
+    assert run.history["Restored"].str.startswith("✗").any() and "restored one turn later" in run._repr_html_()
+
+
 def test_a_run_that_did_not_happen_has_no_counts():
     [trial] = choose("clocks/behind")
     where = {"agentcore": "1.20.0", "strands": "1.58.0", "manager": "upstream"}
