@@ -1,19 +1,20 @@
 # /// script
 # requires-python = ">=3.10"
-# dependencies = ["bedrock-agentcore==1.25.0", "strands-agents==1.72.0"]
+# dependencies = ["bedrock-agentcore==1.31.0", "strands-agents==1.72.0"]
 # ///
 """When a filtered ListEvents misses, AgentCoreMemorySessionManager restores no history and no state.
 
 The miss is injected here. That the service can miss rests on one report:
 https://github.com/aws/bedrock-agentcore-sdk-python/issues/564
 
-    uv run lost-history.repro.py    # on the releases above; exits non-zero on the bug
+    uv run lost-history.repro.py    # on the releases above; exits with 3 on the bug
     python lost-history.repro.py    # on the SDK that is installed, such as a patched checkout
 
 It needs no AWS account and no model. For a regression test, save it as test_lost_history.py.
 """
 
 import os
+import sys
 from contextlib import contextmanager
 from unittest import mock
 
@@ -22,7 +23,7 @@ from bedrock_agentcore.memory.integrations.strands.session_manager import AgentC
 from strands import Agent
 from strands.models import Model
 
-NO_ACCOUNT = {"AWS_ACCESS_KEY_ID": "none", "AWS_SECRET_ACCESS_KEY": "none"}
+NO_ACCOUNT = {"AWS_ACCESS_KEY_ID": "none", "AWS_SECRET_ACCESS_KEY": "none", "AWS_DEFAULT_REGION": "us-east-1"}
 
 
 class Memory:
@@ -36,7 +37,8 @@ class Memory:
         if operation == "CreateEvent":
             self.events.append({**params, "eventId": f"{len(self.events):019}#00000000"})
             return {"event": self.events[-1]}
-        assert operation == "ListEvents", f"this stand-in has no {operation}"
+        if operation != "ListEvents":
+            raise NotImplementedError(f"this stand-in has no {operation}")
         events = [event for event in self.events if event["actorId"] == params["actorId"]]
         for rule in params.get("filter", {}).get("eventMetadata", []):
             key, value = rule["left"]["metadataKey"], rule["right"]["metadataValue"]
@@ -70,7 +72,7 @@ class SaysOk(Model):
 def request():
     """A new manager and agent on the same session, as a server makes them."""
     config = AgentCoreMemoryConfig(memory_id="memory", actor_id="actor", session_id="session")
-    with AgentCoreMemorySessionManager(config, "us-east-1") as manager:
+    with AgentCoreMemorySessionManager(config, region_name="us-east-1") as manager:
         yield Agent(SaysOk(), session_manager=manager, callback_handler=None)
 
 
@@ -92,9 +94,14 @@ def test_a_missed_read_loses_nothing():
         during = restore("While filtered reads miss")
         memory.filtered_reads_miss = False
         after = restore("After the miss")
-    assert before == (len(agent.messages), {"turns": 60}), "the restore is wrong even without a miss"
+    if before != (len(agent.messages), {"turns": 60}):
+        raise RuntimeError("the restore is wrong even without a miss")
     assert during == after == before, "a missed read lost the history or the state"
 
 
 if __name__ == "__main__":
-    test_a_missed_read_loses_nothing()
+    try:
+        test_a_missed_read_loses_nothing()
+    except AssertionError as bug:
+        print(f"The bug shows: {bug}.", file=sys.stderr)
+        sys.exit(3)  # any other error exits with 1

@@ -4,13 +4,14 @@
 # ///
 """With batch_size above 1, AgentCoreMemorySessionManager restores an older state than it saved. No fault is injected.
 
-    uv run stale-state.repro.py    # on the releases above; exits non-zero on the bug
+    uv run stale-state.repro.py    # on the releases above; exits with 3 on the bug
     python stale-state.repro.py    # on the SDK that is installed, such as a patched checkout
 
 It needs no AWS account and no model. For a regression test, save it as test_stale_state.py.
 """
 
 import os
+import sys
 from contextlib import contextmanager
 from unittest import mock
 
@@ -20,7 +21,7 @@ from strands import Agent
 from strands.hooks import AfterModelCallEvent
 from strands.models import Model
 
-NO_ACCOUNT = {"AWS_ACCESS_KEY_ID": "none", "AWS_SECRET_ACCESS_KEY": "none"}
+NO_ACCOUNT = {"AWS_ACCESS_KEY_ID": "none", "AWS_SECRET_ACCESS_KEY": "none", "AWS_DEFAULT_REGION": "us-east-1"}
 
 
 class Memory:
@@ -33,7 +34,8 @@ class Memory:
         if operation == "CreateEvent":
             self.events.append({**params, "eventId": f"{len(self.events):019}#00000000"})
             return {"event": self.events[-1]}
-        assert operation == "ListEvents", f"this stand-in has no {operation}"
+        if operation != "ListEvents":
+            raise NotImplementedError(f"this stand-in has no {operation}")
         events = [event for event in self.events if event["actorId"] == params["actorId"]]
         for rule in params.get("filter", {}).get("eventMetadata", []):
             key, value = rule["left"]["metadataKey"], rule["right"]["metadataValue"]
@@ -70,7 +72,7 @@ def count(event):
 def request(batch_size):
     """A new manager and agent on the same session, as a server makes them."""
     config = AgentCoreMemoryConfig(memory_id="memory", actor_id="actor", session_id="session", batch_size=batch_size)
-    with AgentCoreMemorySessionManager(config, "us-east-1") as manager:
+    with AgentCoreMemorySessionManager(config, region_name="us-east-1") as manager:
         yield Agent(SaysOk(), session_manager=manager, callback_handler=None)
 
 
@@ -88,9 +90,14 @@ def count_requests(batch_size):
 
 
 def test_batching_restores_the_newest_state():
-    assert count_requests(batch_size=1) == [1, 2, 3], "the state is lost even without batching"
+    if count_requests(batch_size=1) != [1, 2, 3]:
+        raise RuntimeError("the state is lost even without batching")
     assert count_requests(batch_size=10) == [1, 2, 3], "a request started from an older state"
 
 
 if __name__ == "__main__":
-    test_batching_restores_the_newest_state()
+    try:
+        test_batching_restores_the_newest_state()
+    except AssertionError as bug:
+        print(f"The bug shows: {bug}.", file=sys.stderr)
+        sys.exit(3)  # any other error exits with 1

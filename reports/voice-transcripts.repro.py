@@ -1,29 +1,37 @@
 # /// script
 # requires-python = ">=3.10"
-# dependencies = ["bedrock-agentcore==1.25.0", "strands-agents==1.72.0"]
+# dependencies = ["bedrock-agentcore==1.31.0", "strands-agents==1.72.0"]
 # ///
-"""AgentCoreMemorySessionManager stores no word of a voice call. No fault is injected. It needs Strands 1.58 or later.
+"""AgentCoreMemorySessionManager stores no word of a voice call. No fault is injected. It needs Strands 1.57.1 or later.
 
 https://github.com/aws/bedrock-agentcore-sdk-python/issues/716
 
-    uv run voice-transcripts.repro.py    # on the releases above; exits non-zero on the bug
+    uv run voice-transcripts.repro.py    # on the releases above; exits with 3 on the bug
     python voice-transcripts.repro.py    # on the SDK that is installed, such as a patched checkout
 
 It needs no AWS account and no model. For a regression test, save it as test_voice_transcripts.py.
 """
 
 import asyncio
+import inspect
 import os
+import sys
 from contextlib import contextmanager
 from unittest import mock
 
 from bedrock_agentcore.memory.integrations.strands.config import AgentCoreMemoryConfig
 from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager
-from strands.bidi import BidiAgent
-from strands.bidi.models.model import BidiModel
-from strands.bidi.types.events import BidiTranscriptDeltaEvent, BidiTranscriptStartEvent, BidiTranscriptStopEvent
 
-NO_ACCOUNT = {"AWS_ACCESS_KEY_ID": "none", "AWS_SECRET_ACCESS_KEY": "none"}
+try:
+    from strands.bidi import BidiAgent
+    from strands.bidi.models.model import BidiModel
+    from strands.bidi.types import events as bidi_events
+except ModuleNotFoundError:  # before Strands 1.58
+    from strands.experimental.bidi import BidiAgent
+    from strands.experimental.bidi.models.model import BidiModel
+    from strands.experimental.bidi.types import events as bidi_events
+
+NO_ACCOUNT = {"AWS_ACCESS_KEY_ID": "none", "AWS_SECRET_ACCESS_KEY": "none", "AWS_DEFAULT_REGION": "us-east-1"}
 
 
 class Memory:
@@ -36,7 +44,8 @@ class Memory:
         if operation == "CreateEvent":
             self.events.append({**params, "eventId": f"{len(self.events):019}#00000000"})
             return {"event": self.events[-1]}
-        assert operation == "ListEvents", f"this stand-in has no {operation}"
+        if operation != "ListEvents":
+            raise NotImplementedError(f"this stand-in has no {operation}")
         events = [event for event in self.events if event["actorId"] == params["actorId"]]
         for rule in params.get("filter", {}).get("eventMetadata", []):
             key, value = rule["left"]["metadataKey"], rule["right"]["metadataValue"]
@@ -54,6 +63,13 @@ def stand_in():
         yield memory
 
 
+def stop_event(words, role, content_id):
+    """On older releases of Strands it repeats the words."""
+    event = bidi_events.BidiTranscriptStopEvent
+    repeated = [words] if "transcript" in inspect.signature(event).parameters else []
+    return event(*repeated, role, content_id)
+
+
 class ScriptedCall(BidiModel):
     """The reply finishes before the caller's words are written down, and must still be stored second."""
 
@@ -64,12 +80,12 @@ class ScriptedCall(BidiModel):
         self.has_ended = asyncio.Event()
 
     async def receive(self):
-        yield BidiTranscriptStartEvent("user", "question")
-        yield BidiTranscriptStartEvent("assistant", "answer")
-        yield BidiTranscriptDeltaEvent("Until nine tonight.", "assistant", "answer")
-        yield BidiTranscriptStopEvent("assistant", "answer")
-        yield BidiTranscriptDeltaEvent("Is the pool open?", "user", "question")
-        yield BidiTranscriptStopEvent("user", "question")
+        yield bidi_events.BidiTranscriptStartEvent("user", "question")
+        yield bidi_events.BidiTranscriptStartEvent("assistant", "answer")
+        yield bidi_events.BidiTranscriptDeltaEvent("Until nine tonight.", "assistant", "answer")
+        yield stop_event("Until nine tonight.", "assistant", "answer")
+        yield bidi_events.BidiTranscriptDeltaEvent("Is the pool open?", "user", "question")
+        yield stop_event("Is the pool open?", "user", "question")
         self.has_ended.set()
         await asyncio.Future()  # the line stays open until the agent stops
 
@@ -77,7 +93,7 @@ class ScriptedCall(BidiModel):
 @contextmanager
 def voice_agent():
     config = AgentCoreMemoryConfig(memory_id="memory", actor_id="actor", session_id="session")
-    with AgentCoreMemorySessionManager(config, "us-east-1") as manager:
+    with AgentCoreMemorySessionManager(config, region_name="us-east-1") as manager:
         yield BidiAgent(model=ScriptedCall(), session_manager=manager)
 
 
@@ -103,9 +119,14 @@ def test_a_call_is_stored():
             asyncio.run(take_call(live))
         with voice_agent() as restored:
             print(f"Spoken:   {words_of(live)}\nRestored: {words_of(restored)}")
-    assert words_of(live) == ["Is the pool open?", "Until nine tonight."], "the script does not fit this Strands"
+    if words_of(live) != ["Is the pool open?", "Until nine tonight."]:
+        raise RuntimeError("the script does not fit this Strands")
     assert words_of(restored) == words_of(live), "the call was not stored as it was spoken"
 
 
 if __name__ == "__main__":
-    test_a_call_is_stored()
+    try:
+        test_a_call_is_stored()
+    except AssertionError as bug:
+        print(f"The bug shows: {bug}.", file=sys.stderr)
+        sys.exit(3)  # any other error exits with 1

@@ -9,7 +9,7 @@ from ..scenarios.bugs import Bug, CaseClass
 from ..scenarios.trials import Choices
 from ..sweep import boundaries
 from ..sweep.history import SYMPTOM, without_chance
-from . import handover, plots, rows, tables, words
+from . import handover, plots, rows, words
 from .blocks import Findings, Plot, Table, code
 from .releases import Releases
 
@@ -40,8 +40,7 @@ def ranges(releases: Releases) -> Table:
     lines = []
     for (scenario, case), own in _symptoms(releases).items():
         for brief, runs in _by_batch_size(own).items():
-            setting = tables.settings(runs, rows.decided(own.line)).removeprefix(", ")
-            lines.append({"Scenario": scenario, "Case": case, "Releases": brief, "Setting": setting})
+            lines.append({"Scenario": scenario, "Case": case, "Releases": brief, "Setting": _setting(runs, own)})
     if not lines:
         return Table(pd.DataFrame(), words.NO_FAILURE)
     return Table(
@@ -95,6 +94,16 @@ def _by_batch_size(own: Releases) -> dict[str, pd.DataFrame]:
         if (at_size := own.of(batch_size=size)).stretches:
             sizes.setdefault(at_size.in_brief, []).append(size)
     return {brief: rows.where(own.line, batch_size=some) for brief, some in sizes.items()}
+
+
+def _setting(runs: pd.DataFrame, own: Releases) -> str:
+    """Name the runs' batch sizes if others were tried, and those at which the symptom never shows."""
+    sizes, tried = set(runs["batch_size"]), set(rows.decided(own.line)["batch_size"])
+    if sizes >= tried:
+        return ""
+    spared = tried - set(own.line[own.line["symptom"]]["batch_size"])
+    but_not = f" but not {words.listing(sorted(spared))}" if spared else ""
+    return f"at batch size {words.listing(sorted(sizes))}{but_not}"
 
 
 def _merged(table: pd.DataFrame) -> pd.DataFrame:

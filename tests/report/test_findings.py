@@ -115,6 +115,18 @@ def test_the_atlas_sees_a_symptom_come_back():
     assert [axes.get_legend_handles_labels()[1] for axes in panels] == [["fail", "pass"], ["pass"]]
 
 
+def test_the_atlas_calls_no_batch_size_spared_at_which_the_symptom_shows():
+    def settings_for(bad_at_1):
+        def verdict_of(_, pair, trial):
+            return "fail" if trial.scenario.batch_size == 10 or pair in bad_at_1 else "pass"
+
+        return atlas.ranges(along(made_up(verdict_of, "stale-state/counter"))).frame["Setting"].tolist()
+
+    assert settings_for([]) == ["at batch size 10 but not 1"]
+    assert settings_for([NEW]) == ["at batch size 1", "at batch size 10"]
+    assert settings_for(PAIRS) == [""]
+
+
 def dated(verdicts, is_complete=True):
     """One case, with a verdict for each pair; those after a `+` were only crossed."""
     line = [pair for pair in verdicts if "+" not in pair]
