@@ -19,7 +19,7 @@ from .differences import (
     short,
     tool_ids,
 )
-from .model import REDACTED
+from .model import REDACTED, SUMMARY
 from .overrides import encrypted
 from .steps import Scenario
 
@@ -209,9 +209,10 @@ def nothing_gets_past_a_subclass_that_encrypts(end: Ending) -> Found:
     if end.scenario.subclass != "encrypts":
         return
     texts = [block.get("text") for message in end.said if message["role"] == "user" for block in message["content"]]
-    # A guardrail's placeholder is no prompt, and a cipher may leave digits and marks as they are.
-    prompts = [text for text in texts if text and text != REDACTED and text not in encrypted(text)]
-    if any(stored.holds(end.events, text) for text in prompts):
+    # A guardrail's placeholder and a summary have the user's role, but come from the model.
+    prompts = [text for text in texts if text and not text.startswith((REDACTED, SUMMARY))]
+    # A cipher may leave digits and marks as they are.
+    if any(stored.holds(end.events, text) for text in prompts if text not in encrypted(text)):
         yield Difference(Kind.LEAK, "a prompt was stored without passing the subclass that encrypts")
 
 

@@ -17,6 +17,7 @@ from strands.types.exceptions import ContextWindowOverflowException
 from .steps import UNSTORABLE
 
 REDACTED = "[redacted]"
+SUMMARY = "a summary of"  # how each summary begins
 
 
 class ModelFailure(Exception):
@@ -60,7 +61,7 @@ class ScriptedModel(Model):
         self, messages: Any, tool_specs: Any = None, system_prompt: str | None = None, **kwargs: Any
     ) -> AsyncIterator[Any]:
         if system_prompt:  # only a summarizing conversation manager sets one
-            reply: Reply | Exception = Reply(f"a summary of {len(messages)} messages")
+            reply: Reply | Exception = Reply(f"{SUMMARY} {len(messages)} messages")
         else:
             self.sent.append(deepcopy(messages))
             reply = self.script.popleft() if self.script else Reply("ok")

@@ -116,8 +116,7 @@ def erase(step: Erase, player: Player) -> None:
     if not player.is_calm() or not player.start(["default"]):
         return
     history = agents.holdings(player.twins["default"].twin).messages
-    # It must be gone from the store afterwards, so no other message may quote it.
-    erasable = [each for each in history if _is_prompt(each) and _is_said_once(each, player.said())]
+    erasable = [each for each in history if _is_prompt(each) and _is_said_once(each, player)]
     with player.new_manager() as admin:
         listed = admin.list_messages(player.stage.session_id, "default")
         prompts = [each for each in listed if agents.view([each.message])[0] in erasable]
@@ -143,8 +142,10 @@ def _is_prompt(message: Json) -> bool:
     return message["role"] == "user" and "text" in message["content"][0] and differences.words(message) != [_ERASED]
 
 
-def _is_said_once(message: Json, said: list[Json]) -> bool:
-    return len(stored.said_as(said, differences.words(message)[0])) <= 1
+def _is_said_once(message: Json, player: Player) -> bool:
+    """Only such a text can leave the store: no other message quotes it, and the app builds no agent with it."""
+    text = differences.words(message)[0]
+    return text not in player.scenario.preload and len(stored.said_as(player.said(), text)) <= 1
 
 
 def upstream_says(step: UpstreamSays, player: Player) -> None:

@@ -75,6 +75,14 @@ def test_a_run_that_never_gets_to_its_last_restore_has_no_counts():
     assert outcome.differences and (outcome.restored, outcome.unfiltered, outcome.expected) == (None, None, None)
 
 
-def test_a_guardrails_placeholder_is_not_taken_for_a_prompt_that_was_not_encrypted():
-    scenario = Scenario([Say(redact=True), Say(tools=("lookup",), redact=True)], subclass="encrypts")
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        Scenario([Say(redact=True), Say(tools=("long", "remember", "lookup"), redact=True)], subclass="encrypts"),
+        Scenario([Say(), Say(overflow=True), Say(edit="swap")], summarize=True, subclass="encrypts"),
+        Scenario([Erase()], batch_size=2, preload=("hi!", "yo!")),
+    ],
+    ids=["placeholder", "summary", "preloaded"],
+)
+def test_text_that_no_user_typed_is_not_taken_for_a_leaked_prompt(scenario):
     assert play(scenario, "fixed").differences == []
