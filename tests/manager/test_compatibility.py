@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 
 
 @pytest.mark.index
-@pytest.mark.parametrize("sdk", ["1.14.1/1.42.0", "1.20.0/1.45.0", "1.24.0/1.58.0", "1.31.0/1.72.0"])
+@pytest.mark.parametrize("sdk", ["1.14.1/1.42.0", "1.20.0/1.45.0", "1.24.0/1.58.0", "1.31.0/1.73.0"])
 def test_upstream_and_ours_take_turns(sdk):
     result = subprocess.run(
         [environment(sdk), HERE / "taking_turns.py"],

@@ -22,7 +22,7 @@ from agentcore_repro.scenarios.catalog import BUGS
 from agentcore_repro.scenarios.source import scenario_in
 from agentcore_repro.sweep import read_results, sweep, verify, write_results
 
-SDK = "1.31.0/1.72.0"
+SDK = "1.31.0/1.73.0"
 MISSED = Scenario([Say("<b>73</b> costs $5_$"), Inject(Misses()), Restart()], gap=150)
 MANAGER = """
 from bedrock_agentcore.memory.integrations.strands.session_manager import AgentCoreMemorySessionManager

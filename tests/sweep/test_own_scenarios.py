@@ -9,7 +9,7 @@ from agentcore_repro.fake import FixedLag
 from agentcore_repro.scenarios import Bug, Case, Inject, Kind, Restart, Say, Scenario
 from agentcore_repro.sweep import affected_ranges, read_results, sweep, trace
 
-OLD, NEW = "1.24.0/1.58.0", "1.31.0/1.72.0"
+OLD, NEW = "1.24.0/1.58.0", "1.31.0/1.73.0"
 COUNTING = Scenario([Say(), Restart(), Say()], batch_size=10)
 FILE = """\ufeff
 import neighbour

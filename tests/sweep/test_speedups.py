@@ -15,7 +15,7 @@ import ipykernel.kernelapp, psutil
 from agentcore_repro.sweep import sweep
 
 def workers_after_a_sweep():
-    assert list(sweep("clocks/behind", "1.31.0/1.72.0", "fixed", progress=False)["verdict"]) == ["pass"]
+    assert list(sweep("clocks/behind", "1.31.0/1.73.0", "fixed", progress=False)["verdict"]) == ["pass"]
     [worker] = psutil.Process().children()
     print(worker.pid)
     return worker

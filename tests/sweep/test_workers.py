@@ -204,7 +204,7 @@ def test_a_journal_that_cannot_grow_gets_one_line(tmp_path):
         "signal.signal(signal.SIGXFSZ, signal.SIG_IGN); resource.setrlimit(resource.RLIMIT_FSIZE, (16_384, 16_384))\n"
         "sys.exit(main(sys.argv[1:]))"
     )
-    arguments = ["sweep", "lost-history/fixed-lag", "--sdk=1.31.0/1.72.0"]
+    arguments = ["sweep", "lost-history/fixed-lag", "--sdk=1.31.0/1.73.0"]
     # A run without the limit compiles the environment. Under it, Python would cut bytecode files short for good.
     assert main(arguments) == 0
     command = [sys.executable, "-B", "-c", script, *arguments, f"--journal={tmp_path / 'journal'}"]
