@@ -116,9 +116,10 @@ def erase(step: Erase, player: Player) -> None:
     if not player.is_calm() or not player.start(["default"]):
         return
     history = agents.holdings(player.twins["default"].twin).messages
-    erasable = [each for each in history if _is_prompt(each) and _is_said_once(each, player)]
     with player.new_manager() as admin:
         listed = admin.list_messages(player.stage.session_id, "default")
+        transcript = agents.view([each.message for each in listed])
+        erasable = [each for each in history if _is_prompt(each) and _is_said_once(each, transcript, player)]
         prompts = [each for each in listed if agents.view([each.message])[0] in erasable]
         if not prompts:
             return
@@ -139,13 +140,16 @@ def erase(step: Erase, player: Player) -> None:
 
 
 def _is_prompt(message: Json) -> bool:
-    return message["role"] == "user" and "text" in message["content"][0] and differences.words(message) != [_ERASED]
+    is_placeholder = differences.words(message) in ([_ERASED], [model.REDACTED])
+    return message["role"] == "user" and "text" in message["content"][0] and not is_placeholder
 
 
-def _is_said_once(message: Json, player: Player) -> bool:
+def _is_said_once(message: Json, transcript: list[Json], player: Player) -> bool:
     """Only such a text can leave the store: no other message quotes it, and the app builds no agent with it."""
     text = differences.words(message)[0]
-    return text not in player.scenario.preload and len(stored.said_as(player.said(), text)) <= 1
+    others = [twins for agent_id, twins in player.twins.items() if agent_id != "default"]
+    said_elsewhere = [each for twins in others for versions in twins.said.values() for each in versions]
+    return text not in player.scenario.preload and len(stored.said_as(transcript + said_elsewhere, text)) == 1
 
 
 def upstream_says(step: UpstreamSays, player: Player) -> None:

@@ -81,8 +81,9 @@ def test_a_run_that_never_gets_to_its_last_restore_has_no_counts():
         Scenario([Say(redact=True), Say(tools=("long", "remember", "lookup"), redact=True)], subclass="encrypts"),
         Scenario([Say(), Say(overflow=True), Say(edit="swap")], summarize=True, subclass="encrypts"),
         Scenario([Erase()], batch_size=2, preload=("hi!", "yo!")),
+        Scenario([Say(redact=True), Say(redact=True, edit="clear"), Erase()]),
     ],
-    ids=["placeholder", "summary", "preloaded"],
+    ids=["placeholder", "summary", "preloaded", "erased placeholder"],
 )
 def test_text_that_no_user_typed_is_not_taken_for_a_leaked_prompt(scenario):
     assert play(scenario, "fixed").differences == []
