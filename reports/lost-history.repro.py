@@ -1,6 +1,6 @@
 # /// script
 # requires-python = ">=3.10"
-# dependencies = ["bedrock-agentcore==1.31.0", "strands-agents==1.72.0"]
+# dependencies = ["bedrock-agentcore==1.31.0", "strands-agents==1.73.0"]
 # ///
 """When a filtered ListEvents misses, AgentCoreMemorySessionManager restores no history and no state.
 

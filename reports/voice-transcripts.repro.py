@@ -1,6 +1,6 @@
 # /// script
 # requires-python = ">=3.10"
-# dependencies = ["bedrock-agentcore==1.31.0", "strands-agents==1.72.0"]
+# dependencies = ["bedrock-agentcore==1.31.0", "strands-agents==1.73.0"]
 # ///
 """AgentCoreMemorySessionManager stores no word of a voice call. No fault is injected. It needs Strands 1.57.1 or later.
 
