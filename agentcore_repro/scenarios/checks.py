@@ -210,7 +210,7 @@ def nothing_gets_past_a_subclass_that_encrypts(end: Ending) -> Found:
         return
     texts = [block.get("text") for message in end.said if message["role"] == "user" for block in message["content"]]
     # A guardrail's placeholder and a summary have the user's role, but come from the model.
-    prompts = [text for text in texts if text and not text.startswith((REDACTED, SUMMARY))]
+    prompts = [text for text in texts if text and text != REDACTED and not text.startswith(SUMMARY)]
     # A cipher may leave digits and marks as they are.
     if any(stored.holds(end.events, text) for text in prompts if text not in encrypted(text)):
         yield Difference(Kind.LEAK, "a prompt was stored without passing the subclass that encrypts")

@@ -87,7 +87,7 @@ class Player(ExitStack):
 
     def said(self) -> list[Json]:
         """Return every agent's messages so far, each in all of its versions."""
-        return [message for each in self.twins.values() for versions in each.said.values() for message in versions]
+        return [message for each in self.twins.values() for message in each.all_said()]
 
     # Faults
 

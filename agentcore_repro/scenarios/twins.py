@@ -31,6 +31,10 @@ class Twins:
                 self.said[position].append(message)
         self.is_rearranged |= self.has_blank_reply() or _has_unstorable(now.messages[-1:])
 
+    def all_said(self) -> list[Json]:
+        """Return the agent's messages so far, each in all of its versions."""
+        return [message for versions in self.said.values() for message in versions]
+
     def hear(self, messages: list[Json], state: Json) -> None:
         """Let the twin go on from a voice call, which another kind of agent has taken."""
         self.twin.messages += messages

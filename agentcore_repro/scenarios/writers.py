@@ -120,7 +120,7 @@ def erase(step: Erase, player: Player) -> None:
         listed = admin.list_messages(player.stage.session_id, "default")
         transcript = agents.view([each.message for each in listed])
         erasable = [each for each in history if _is_prompt(each) and _is_said_once(each, transcript, player)]
-        prompts = [each for each in listed if agents.view([each.message])[0] in erasable]
+        prompts = [each for each, message in zip(listed, transcript, strict=True) if message in erasable]
         if not prompts:
             return
         turns, secret = _SharedTurns(player), differences.words(prompts[0].message)[0]
@@ -148,7 +148,7 @@ def _is_said_once(message: Json, transcript: list[Json], player: Player) -> bool
     """Only such a text can leave the store: no other message quotes it, and the app builds no agent with it."""
     text = differences.words(message)[0]
     others = [twins for agent_id, twins in player.twins.items() if agent_id != "default"]
-    said_elsewhere = [each for twins in others for versions in twins.said.values() for each in versions]
+    said_elsewhere = [each for twins in others for each in twins.all_said()]
     return text not in player.scenario.preload and len(stored.said_as(transcript + said_elsewhere, text)) == 1
 
 
